@@ -1,0 +1,1 @@
+"""Does a language agent act on its task, or on habit?"""

@@ -1,0 +1,57 @@
+"""Finding an environment, and one of its templates, by name."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from heedful.envs.base import Env
+from heedful.errors import HeedfulError, unknown
+from heedful.prompts import Template, read_template
+
+_BUILT_IN = {
+    "alfworld": "heedful.envs.alfworld:AlfWorld",
+    "scienceworld": "heedful.envs.scienceworld:ScienceWorld",
+    "webshop": "heedful.envs.webshop:WebShop",
+}
+
+
+def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | None = None) -> Env:
+    """Open a built-in environment, one registered under the `heedful.envs` entry point, or `module:Class`."""
+    known = {point.name: point.value for point in entry_points(group="heedful.envs")} | _BUILT_IN
+    if ":" not in name and name not in known:
+        raise unknown("environment", name, [*sorted(known), "module:Class"])
+    env_class = _import_class(known.get(name, name))
+    parameters = inspect.signature(env_class).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for option in options or {}:
+            if option not in parameters:
+                raise unknown(f"{name} option", option, [key for key in parameters if key != "data"])
+    return env_class(**({"data": data} if data else {}), **(options or {}))
+
+
+def choose_template(env: Env, name: str) -> Template:
+    """One of the environment's templates, or a user's template file."""
+    if name in env.templates:
+        return env.templates[name]
+    if Path(name).is_file():
+        return read_template(Path(name))
+    raise unknown("template", name, [*env.templates, "the path of a template file"])
+
+
+def _import_class(target: str) -> type[Env]:
+    module_name, _, class_name = target.partition(":")
+    if "" not in sys.path:
+        sys.path.append("")  # A console script, unlike `python -m`, does not look in the current folder.
+    try:
+        module = importlib.import_module(module_name)
+    except (ModuleNotFoundError, ValueError, TypeError) as error:
+        raise HeedfulError(f"Cannot import {target}: {error}. Install it, or run from its folder.") from error
+    found = getattr(module, class_name, None)
+    if not (isinstance(found, type) and issubclass(found, Env)):
+        raise HeedfulError(f"{target} is not a subclass of heedful.Env. Name one as module:Class.")
+    if inspect.isabstract(found):
+        raise HeedfulError(f"{target} must define {' and '.join(sorted(found.__abstractmethods__))}.")
+    return found

@@ -1,0 +1,36 @@
+"""Errors that are meant for the user. The command line prints them as one message, without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class HeedfulError(Exception):
+    """Something the user can put right. The message says what was wrong, where, and what to do next."""
+
+
+class Unsupported(HeedfulError):
+    """This model or environment cannot do what was asked. A probe that meets it is skipped with the reason."""
+
+
+class SimulatorError(HeedfulError):
+    """An environment died or hung. The episode is played again, and never counts as the agent's failure."""
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> HeedfulError:
+    """The error for a mistyped name, with the nearest choice or else all of them."""
+    known = list(choices)
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known) or '(none)'}."
+    return HeedfulError(f"Unknown {what} {name!r}. {hint}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional package, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        raise HeedfulError(f'This needs the {error.name} package: pip install "heedful[{extra}]"') from error

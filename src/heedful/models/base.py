@@ -1,0 +1,92 @@
+"""What heedful asks of a model. Every back end generates; only a local one can score and attend."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from heedful.errors import Unsupported
+from heedful.records import Prompt, Region, Step, ToolCall
+
+Advance = Callable[[int], None]
+"""Called with the number of prompts just finished."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """How to generate. At temperature 0 the reply is greedy. It ends after the first `stop` text, which it keeps.
+
+    `max_tokens` of None leaves the length to the back end.
+    """
+
+    max_tokens: int | None = None
+    temperature: float = 0.0
+    stop: tuple[str, ...] = ("</action>",)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What a model answered. `error` says why there is no answer, which is never held against the agent.
+
+    `reasoning` is what a server returned apart from the text. Back ends that see tokens give the ids as they were
+    sampled, with the log-probability of each at the sampling temperature.
+    """
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    cut_off: bool = False
+    error: str | None = None
+    prompt_ids: tuple[int, ...] = ()
+    token_ids: tuple[int, ...] = ()
+    logprobs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """How likely a model finds a response. `nll` is the mean over its tokens less the restatement (§10)."""
+
+    nll: float
+    action_logprob: float
+
+
+@dataclass(frozen=True, slots=True)
+class Attention:
+    """Where the action's tokens attend (§4): for each layer, the mean over heads and those tokens.
+
+    In each layer the five regions sum to 1. `sink` is the part of that which falls on the first token, and `tokens`
+    counts each region's tokens.
+    """
+
+    layers: dict[Region, list[float]]
+    sink: list[float]
+    tokens: dict[Region, int]
+
+
+class Model(ABC):
+    """A back end. `usage` counts what it has done, such as `prompt_tokens` and `completion_tokens`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.usage: Counter[str] = Counter()
+
+    @abstractmethod
+    def generate(
+        self,
+        prompts: Sequence[Prompt],
+        sampling: Sampling,
+        seeds: Sequence[int] | None = None,
+        advance: Advance | None = None,
+    ) -> list[Reply]:
+        """One reply for each prompt, in order. Each prompt's seed alone decides its random draws."""
+
+    def score(self, steps: Sequence[Step], hide: Region | None = None, advance: Advance | None = None) -> list[Score]:
+        """Score each step's response under its prompt, with one region hidden from attention if asked."""
+        raise Unsupported(f"{self.name} gives no log-probabilities of a given text; that needs a local model")
+
+    def attend(self, steps: Sequence[Step], advance: Advance | None = None) -> list[Attention]:
+        """The attention of each step's action."""
+        raise Unsupported(f"{self.name} gives no attention weights; that needs a local model")
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the model holds."""

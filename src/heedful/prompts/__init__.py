@@ -1,0 +1,18 @@
+"""Templates in, prompts out; replies in, responses out."""
+
+from heedful.prompts.chat import chat_messages
+from heedful.prompts.regions import allow_inquiry, mark_style, mark_task
+from heedful.prompts.responses import parse_response, write_response
+from heedful.prompts.templates import COMPACT, Template, read_template
+
+__all__ = [
+    "COMPACT",
+    "Template",
+    "allow_inquiry",
+    "chat_messages",
+    "mark_style",
+    "mark_task",
+    "parse_response",
+    "read_template",
+    "write_response",
+]

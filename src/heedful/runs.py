@@ -1,0 +1,162 @@
+"""The output folder of a command: claimed by one process, resumable, and never overwritten."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from heedful.errors import HeedfulError
+from heedful.files import read_text, write_atomically
+from heedful.records import Record
+
+FORMAT_VERSION = 1
+CONFIG, RECORDS, SUMMARY, REPORT = "config.json", "records.jsonl", "summary.json", "report.html"
+
+_LOCK = ".lock"
+_PACKAGES = ("heedful", "torch", "transformers", "peft", "openai", "sentence-transformers", "vllm", "scienceworld")
+_RECORD = TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a command measured.
+
+    `notes` holds what is not a per-sample number: `skipped` (probe to reason), `warnings` (sentences), `usage` (token
+    counts) and `environment` (what the environment says of itself). `name` labels the run in a comparison.
+    """
+
+    name: str
+    command: str
+    config: Mapping[str, Any]
+    records: Sequence[Record]
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def claim(folder: Path, command: str, config: Mapping[str, Any]) -> Iterator[None]:
+    """Hold `folder` for a command. It must be new, empty, or an earlier start of this command with this config.
+
+    If the command fails before it has stored anything, the claim is withdrawn, so a corrected command can follow.
+    """
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / CONFIG).exists() and _contents(folder):
+            raise HeedfulError(f"{folder} already holds other files. Choose a new or empty folder with --out.")
+        lock = FileLock(folder / _LOCK, blocking=False)
+        lock.acquire()
+    except Timeout as error:
+        raise HeedfulError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from error
+    except OSError as error:
+        raise HeedfulError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+    try:
+        _check_or_write_config(folder, command, json.loads(json.dumps(config)))
+        try:
+            yield
+        except BaseException:
+            if _contents(folder) == [CONFIG]:
+                (folder / CONFIG).unlink()
+            raise
+    finally:
+        if not _contents(folder):
+            (folder / _LOCK).unlink(missing_ok=True)
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
+        lock.release()
+
+
+def is_finished(folder: Path) -> bool:
+    """The summary is written last, so it marks a finished run."""
+    return (folder / SUMMARY).exists()
+
+
+def write_json(path: Path, value: Any) -> None:
+    with write_atomically(path) as file:
+        json.dump(value, file, indent=2, ensure_ascii=False, allow_nan=False)
+        file.write("\n")
+
+
+def write_records(path: Path, records: Sequence[Record]) -> None:
+    with write_atomically(path) as file:
+        file.writelines(json.dumps(asdict(record), ensure_ascii=False) + "\n" for record in records)
+
+
+def read_records(path: Path) -> list[Record]:
+    records = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if line.strip():
+                records.append(_RECORD.validate_python(json.loads(line)))
+        except (json.JSONDecodeError, ValidationError) as error:
+            raise HeedfulError(
+                f"{path}, line {number}: not a heedful record. Restore the file or run again."
+            ) from error
+    return records
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The contents of a run's `config.json`: `command`, `config` and `packages`."""
+    path = folder / CONFIG
+    stored = _read_json(path) if path.exists() else {}
+    if stored.get("format") != "heedful.run":
+        raise HeedfulError(f"{folder} is not a heedful run folder. Name a folder that was given to --out.")
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise HeedfulError(f"{path} has format version {stored.get('format_version')}. Upgrade heedful to read it.")
+    return stored
+
+
+def read_run(folder: Path) -> Run:
+    stored = read_config(folder)
+    if not is_finished(folder):
+        raise HeedfulError(f"The run in {folder} is not finished. Repeat its command to resume it.")
+    notes = _read_json(folder / SUMMARY).get("notes", {})
+    records = read_records(folder / RECORDS)
+    return Run(folder.resolve().name, stored["command"], stored["config"], records, notes, stored["packages"])
+
+
+def _contents(folder: Path) -> list[str]:
+    return [name for name in os.listdir(folder) if not name.startswith(".")]  # noqa: PTH208
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise HeedfulError(f"{path}, line {error.lineno}: not valid JSON. Restore the file or run again.") from error
+    return value if isinstance(value, dict) else {}
+
+
+def _check_or_write_config(folder: Path, command: str, config: dict[str, Any]) -> None:
+    if not (folder / CONFIG).exists():
+        header = {"format": "heedful.run", "format_version": FORMAT_VERSION, "command": command}
+        write_json(folder / CONFIG, {**header, "config": config, "packages": _package_versions()})
+        return
+    stored = read_config(folder)
+    before, now = {"command": stored["command"], **stored["config"]}, {"command": command, **config}
+    # A setting that the stored run lacks came with a later release, and is no reason to refuse it.
+    changes = [
+        f"{key} was {before[key]!r} and is now {now[key]!r}" for key in now if before.get(key, now[key]) != now[key]
+    ]
+    if changes:
+        raise HeedfulError(
+            f"{folder} holds a run with other settings: {'; '.join(changes)}. "
+            "Restore them to resume it, or choose another --out."
+        )
+
+
+def _package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
