@@ -1,0 +1,20 @@
+"""The flags that say how to read a log."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class LogOptions(BaseModel):
+    """How to read a log where its layout or its task is not found unaided. A field is a name, or a path with dots."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    task_pattern: str | None = None
+    """A regular expression that finds the task in a prompt: its first group, or else the whole match."""
+    task_field: str | None = None
+    """The field of each record that holds the task's text, such as `metadata.goal`."""
+    prompt_field: str | None = None
+    """The field that holds the prompt, or the whole conversation."""
+    response_field: str | None = None
+    """The field that holds the reply."""
+    episode_field: str | None = None
+    """The field that names the episode, where a record is one step."""
