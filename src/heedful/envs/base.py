@@ -146,6 +146,10 @@ class Env(ABC):
         game.close()
         return game.task
 
+    def task_type(self, task_id: str) -> str:
+        """Samples of a split are spread evenly over this label. By default they are drawn uniformly."""
+        return ""
+
     def pool(self, split: str) -> Sequence[Task]:
         """The tasks of a split that swaps draw on."""
         return [self.task(task_id) for task_id in self.task_ids(split)]

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from heedful.envs.base import Env
 from heedful.errors import HeedfulError, unknown
 from heedful.prompts import Template, read_template
 
-_BUILT_IN = {
+BUILT_IN = {
     "alfworld": "heedful.envs.alfworld:AlfWorld",
     "scienceworld": "heedful.envs.scienceworld:ScienceWorld",
     "webshop": "heedful.envs.webshop:WebShop",
@@ -20,7 +21,7 @@ _BUILT_IN = {
 
 def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | None = None) -> Env:
     """Open a built-in environment, one registered under the `heedful.envs` entry point, or `module:Class`."""
-    known = {point.name: point.value for point in entry_points(group="heedful.envs")} | _BUILT_IN
+    known = {point.name: point.value for point in entry_points(group="heedful.envs")} | BUILT_IN
     if ":" not in name and name not in known:
         raise unknown("environment", name, [*sorted(known), "module:Class"])
     env_class = _import_class(known.get(name, name))
@@ -29,7 +30,8 @@ def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | N
         for option in options or {}:
             if option not in parameters:
                 raise unknown(f"{name} option", option, [key for key in parameters if key != "data"])
-    return env_class(**({"data": data} if data else {}), **(options or {}))
+    arguments: dict[str, Any] = {"data": data} if data else {}
+    return env_class(**arguments, **(options or {}))
 
 
 def choose_template(env: Env, name: str) -> Template:

@@ -44,9 +44,10 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """How likely a model finds a response. `nll` is the mean over its tokens less the restatement (§10)."""
+    """How likely a model finds a response, less its restatement (§10): `nll` a token, and `logprob` in all."""
 
     nll: float
+    logprob: float
     action_logprob: float
 
 

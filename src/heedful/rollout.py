@@ -1,0 +1,155 @@
+"""Many episodes in step with one batched policy. Serves collection, probing, evaluation and GRPO alike."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from heedful.envs import Env, Game
+from heedful.errors import HeedfulError, SimulatorError
+from heedful.models import Model, Reply, Sampling
+from heedful.prompts import Template, parse_response, write_response
+from heedful.records import Episode, Prompt, Step, Task
+from heedful.seeds import rng, spread
+
+_ATTEMPTS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A game that waits for its next action."""
+
+    episode: str
+    number: int
+    game: Game
+    prompt: Prompt
+
+
+Policy = Callable[[Sequence[Turn]], Sequence[Reply | None]]
+"""One reply for each turn. None gives the episode up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    """An episode with, for each step, the observation that was shown and the reply as the model gave it."""
+
+    episode: Episode
+    observations: tuple[str, ...] = ()
+    replies: tuple[Reply, ...] = ()
+
+
+def expert_policy(turns: Sequence[Turn]) -> list[Reply | None]:
+    replies: list[Reply | None] = []
+    for turn in turns:
+        advice = turn.game.advise()
+        replies.append(advice and Reply(write_response(turn.game.task.text, advice.reasoning, advice.action).text))
+    return replies
+
+
+def model_policy(model: Model, sampling: Sampling, seed: int) -> Policy:
+    def policy(turns: Sequence[Turn]) -> list[Reply]:
+        seeds = [rng(seed, turn.episode, turn.number).getrandbits(31) for turn in turns]
+        return model.generate([turn.prompt for turn in turns], sampling, seeds)
+
+    return policy
+
+
+def sample_task_ids(env: Env, task_ids: Sequence[str], seed: int) -> list[str]:
+    """The tasks in a seeded order in which any number of the first ones is a fair sample."""
+    if not task_ids:
+        raise HeedfulError("This split has no tasks. Check --split and --data.")
+    return spread(task_ids, env.task_type, rng(seed, "tasks"))
+
+
+def play(env: Env, template: Template, policy: Policy, episodes: Sequence[tuple[str, str]]) -> Iterator[Played]:
+    """Play each (episode id, task id), and yield the episodes as they end.
+
+    An episode whose simulator fails starts again once. After that, or if the model's back end fails, it ends with an
+    `error` and no outcome.
+    """
+    waiting = deque(_Attempt(*episode) for episode in episodes)
+    running: list[_Attempt] = []
+    try:
+        while waiting or running:
+            while waiting and len(running) < env.capacity:
+                running.append(waiting.popleft())
+                running[-1].start(env)
+            turns = [(attempt, turn) for attempt in running if (turn := attempt.next_turn(env, template))]
+            replies = policy([turn for _, turn in turns]) if turns else []
+            for (attempt, turn), reply in zip(turns, replies, strict=True):
+                attempt.act(turn, reply, env.max_steps)
+            for attempt in [attempt for attempt in running if attempt.over]:
+                running.remove(attempt)
+                attempt.close()
+                if attempt.crashed and attempt.number < _ATTEMPTS:
+                    waiting.appendleft(_Attempt(attempt.episode, attempt.task_id, attempt.number + 1))
+                else:
+                    yield attempt.result(env.name)
+    finally:
+        for attempt in running:
+            attempt.close()
+
+
+def play_in_order(env: Env, template: Template, policy: Policy, episodes: Sequence[tuple[str, str]]) -> list[Played]:
+    played = {result.episode.id: result for result in play(env, template, policy, episodes)}
+    return [played[episode] for episode, _ in episodes]
+
+
+@dataclass(eq=False)
+class _Attempt:
+    episode: str
+    task_id: str
+    number: int = 1
+    game: Game | None = None
+    steps: list[Step] = field(default_factory=list)
+    past: list[tuple[str, str]] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    shown: str = ""
+    over: bool = False
+    crashed: bool = False
+    error: str | None = None
+
+    def start(self, env: Env) -> None:
+        try:
+            self.game = env.start(self.task_id)
+            self.over = self.game.observation.done
+        except SimulatorError as error:
+            self._crash(error)
+
+    def next_turn(self, env: Env, template: Template) -> Turn | None:
+        if self.over or self.game is None:
+            return None
+        try:
+            slots = self.game.slots()
+        except SimulatorError as error:
+            self._crash(error)
+            return None
+        self.shown = slots["current_observation"]
+        prompt = template.render(self.game.task.text, slots, self.past, env.max_steps)
+        return Turn(self.episode, len(self.steps), self.game, prompt)
+
+    def act(self, turn: Turn, reply: Reply | None, max_steps: int) -> None:
+        if reply is None or reply.error:
+            self.over, self.error = True, reply.error if reply else None
+            return
+        response = parse_response(reply.text, reply.tool_calls)
+        self.steps.append(Step(turn.prompt, response))
+        self.replies.append(reply)
+        self.past.append((self.shown, response.action or ""))
+        try:
+            self.over = turn.game.step(response.action or "").done or len(self.steps) >= max_steps
+        except SimulatorError as error:
+            self._crash(error)
+
+    def close(self) -> None:
+        if self.game:
+            self.game.close()
+
+    def result(self, env: str) -> Played:
+        task = self.game.task if self.game else Task("", self.task_id)
+        last = self.game.observation if self.game and not self.error else None
+        outcome = (last.success, last.score) if last else (None, None)
+        episode = Episode(self.episode, task, tuple(self.steps), *outcome, error=self.error, env=env)
+        return Played(episode, tuple(observation for observation, _ in self.past), tuple(self.replies))
+
+    def _crash(self, error: SimulatorError) -> None:
+        self.over, self.crashed, self.error = True, True, str(error)

@@ -1,0 +1,28 @@
+"""Randomness that depends on what it is for, never on what was drawn before, on which rank, or in which process."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain, zip_longest
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def rng(*purpose: object) -> random.Random:
+    """A generator for one purpose, such as `rng(seed, "order", epoch)`."""
+    return random.Random(repr(purpose))
+
+
+def shuffled(items: Iterable[T], draw: random.Random) -> list[T]:
+    result = list(items)
+    draw.shuffle(result)
+    return result
+
+
+def spread(items: Iterable[T], key: Callable[[T], Hashable], draw: random.Random) -> list[T]:
+    """The items in a random order that takes one from each group in turn, so that any prefix is an even sample."""
+    groups: dict[Hashable, list[T]] = defaultdict(list)
+    for item in shuffled(items, draw):
+        groups[key(item)].append(item)
+    return [item for item in chain.from_iterable(zip_longest(*groups.values())) if item is not None]

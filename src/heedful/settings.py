@@ -1,0 +1,35 @@
+"""The base of every group of settings. Each field is a TOML key, a flag and a keyword of the Python API."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from heedful.errors import HeedfulError, unknown
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Build the settings, or say in one message what is wrong with them."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown("setting", key, cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise HeedfulError(explain(error)) from error
+
+
+def explain(error: ValidationError) -> str:
+    sentences = []
+    for problem in error.errors():
+        message = problem["msg"].removeprefix("Value error, ")
+        flag = f"--{str(problem['loc'][0]).replace('_', '-')}" if problem["loc"] else ""
+        if problem["type"] == "missing":
+            sentences.append(f"{flag} is required.")
+        else:
+            sentences.append(f"{flag} is {problem['input']!r}: {message}." if flag else message)
+    return " ".join(sentences)
