@@ -1,0 +1,120 @@
+"""One episode of ALFWorld."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+
+from heedful.envs.alfworld import wording
+from heedful.envs.alfworld.engine import BANNER, REFUSAL, Engine
+from heedful.envs.alfworld.expert import Expert, Memory
+from heedful.envs.alfworld.goals import APPLIANCES, Goal
+from heedful.envs.alfworld.official import SPLITS
+from heedful.envs.base import Advice, AnswerKey, Fact, Game, Observation
+from heedful.errors import HeedfulError, unknown
+from heedful.records import Task
+
+
+class AlfGame(Game):
+    """As in the official engine, play can go on after a win, and can undo it."""
+
+    def __init__(self, engine: Engine, task: Task) -> None:
+        self.engine = engine
+        self.task = task
+        self.goal = _goal(task)
+        self.state = engine.room.start
+        self.memory = Memory()
+        self._commands = engine.commands(self.state)
+        self._show(engine.intro(task.text))
+
+    def step(self, action: str) -> Observation:
+        command = self._commands.get(action.strip())
+        if command is None:
+            return self._show(REFUSAL)
+        state, text = self.engine.play(self.state, command)
+        if state is not self.state:
+            self.state = state
+            self.memory = self.memory.after(command, state, self.engine.here(state))
+            self._commands = self.engine.commands(state)
+        return self._show(text)
+
+    def fork(self, task: Task | None = None) -> "AlfGame":
+        """A copy that plays on by itself, under another task if one is given. What was seen stays seen."""
+        other = copy.copy(self)
+        if task is not None:
+            other.task, other.goal = task, _goal(task)
+            opening = self.observation.text.startswith(BANNER)
+            other._show(self.engine.intro(task.text) if opening else self.observation.text)
+        return other
+
+    def slots(self) -> dict[str, str]:
+        actions = "\n ".join(f"'{action}'" for action in self.observation.actions if action != "help")
+        return {"current_observation": self.observation.text.removeprefix(BANNER), "admissible_actions": actions}
+
+    def advise(self) -> Advice | None:
+        expert = self._expert(self.goal)
+        return expert.advice() if expert else None
+
+    def answer_key(self, task: Task) -> AnswerKey | None:
+        goal = Goal.of(task)
+        if goal is None:
+            return AnswerKey()
+        expert = self._expert(goal)
+        return AnswerKey(expert.acceptable(), complete=True) if expert else None
+
+    def alternatives(self, split: str) -> Sequence[Task]:
+        if split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+        if split not in self._alternatives:
+            goals = [goal for goal in self._possible if goal.verb in SPLITS[split][1]]
+            self._alternatives[split] = tuple(goal.task(sentence) for goal in goals for sentence in goal.sentences)
+        return self._alternatives[split]
+
+    def what_changed(self, task: Task, action: str) -> str:
+        """The first part, in the order of play, on which the two tasks part ways: object, verb, destination."""
+        old, new = self.goal, _goal(task)
+        if old.object != new.object:
+            return "object"
+        only_delivery_left = self.state.held and not (self._before_delivery(old) or self._before_delivery(new))
+        if old.destination != new.destination and (old.verb == new.verb or only_delivery_left):
+            return "destination"
+        return "verb"
+
+    def fact(self, task: Task, action: str) -> Fact | None:
+        old, new = self.goal, Goal.of(task)
+        if new is None or new == old:
+            return None
+        at_appliance_stage = old.verb in APPLIANCES and self._before_delivery(old)
+        return wording.fact(self.what_changed(task, action), old, new, task.text, at_appliance_stage)
+
+    def _before_delivery(self, goal: Goal) -> bool:
+        """Whether the object still needs an appliance or a lamp."""
+        untreated = (
+            goal.verb in APPLIANCES and (goal.verb, self.state.held) not in self.state.done & self.memory.treated
+        )
+        return untreated or goal.verb == "examine"
+
+    @cached_property
+    def _possible(self) -> dict[Goal, None]:
+        """An ordered set."""
+        return dict.fromkeys(self.engine.possible_goals())
+
+    @cached_property
+    def _alternatives(self) -> dict[str, tuple[Task, ...]]:
+        return {}
+
+    def _expert(self, goal: Goal) -> Expert | None:
+        if goal not in self._possible or self.engine.solved(self.state, goal):
+            return None
+        return Expert(self.engine, self.state, self.memory, goal)
+
+    def _show(self, text: str) -> Observation:
+        won = self.engine.solved(self.state, self.goal)
+        self.observation = Observation(text, tuple(sorted(self._commands)), won, won, float(won))
+        return self.observation
+
+
+def _goal(task: Task) -> Goal:
+    goal = Goal.of(task)
+    if goal is None:
+        raise HeedfulError(f"{task.text!r} lacks ALFWorld's facets. Take the task from pool() or alternatives().")
+    return goal

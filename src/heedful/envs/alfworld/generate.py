@@ -1,0 +1,155 @@
+"""Small seeded rooms, for use with no data.
+
+A compact prompt lists the receptacles at the first step only. So each kind of room always has the same main furniture,
+and the task's object is somewhere in it: a small model can then learn where to look.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+from heedful.envs.alfworld.engine import Engine, Grammar
+from heedful.envs.alfworld.goals import APPLIANCES, HELD_OUT, TRAINED, Goal
+from heedful.envs.alfworld.household import USUAL_PLACES, USUALLY_SHUT
+from heedful.envs.alfworld.room import Fact, build_room
+from heedful.errors import HeedfulError, Unsupported
+from heedful.records import Task
+
+T = TypeVar("T")
+
+
+class Plan(NamedTuple):
+    """A kind of room. `extras` are each there half of the time, and `shelves` take any object."""
+
+    furniture: tuple[str, ...]
+    extras: tuple[str, ...]
+    shelves: tuple[str, ...]
+    objects: tuple[str, ...]
+    lamp: str = ""
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+_PLANS = (
+    Plan(
+        furniture=_words("cabinet countertop diningtable drawer fridge microwave sinkbasin"),
+        extras=_words("garbagecan shelf"),
+        shelves=_words("countertop diningtable shelf"),
+        objects=_words("apple bowl bread cup egg fork knife lettuce mug plate potato spoon tomato"),
+    ),
+    Plan(
+        furniture=_words("bed desk drawer dresser garbagecan shelf sidetable"),
+        extras=_words("armchair safe"),
+        shelves=_words("armchair desk dresser safe shelf sidetable"),
+        objects=_words("alarmclock book cd cellphone keychain laptop pen pencil vase watch"),
+        lamp="desklamp",
+    ),
+    Plan(
+        furniture=_words("bathtubbasin cabinet countertop garbagecan shelf sinkbasin toilet"),
+        extras=_words("cart drawer"),
+        shelves=_words("cart countertop drawer shelf"),
+        objects=_words("candle cloth soapbar soapbottle spraybottle toiletpaper"),
+    ),
+)
+_ABLE = {
+    "clean": _words("apple bowl cloth cup egg fork knife lettuce mug plate potato soapbar spoon tomato"),
+    "heat": _words("apple bread cup egg mug plate potato tomato"),
+    "cool": _words("apple bowl bread cup egg lettuce mug plate potato tomato"),
+}
+_OTHER_OBJECTS = 8
+_SIZES = {"train": 4000, "id": 400, "ood": 400}
+
+
+class GeneratedRooms:
+    """Room `train/17` is the same in every process. Task types take turns."""
+
+    splits = tuple(_SIZES)
+
+    def ids(self, split: str) -> list[str]:
+        return [f"{split}/{number}" for number in range(_SIZES[split])]
+
+    def task(self, task_id: str) -> Task:
+        _, goal, sentence = self._draw(task_id, random.Random(task_id))
+        return goal.task(sentence, task_id)
+
+    def load(self, task_id: str) -> tuple[Engine, Task]:
+        rng = random.Random(task_id)
+        plan, goal, sentence = self._draw(task_id, rng)
+        return Engine(build_room(_furnish(plan, goal, rng)), Grammar()), goal.task(sentence, task_id)
+
+    def descriptions(self, task_id: str) -> list[str]:
+        raise Unsupported("Generated rooms have no descriptions written by people. Pass --data for the official games.")
+
+    def _draw(self, task_id: str, rng: random.Random) -> tuple[Plan, Goal, str]:
+        split, _, number = task_id.partition("/")
+        if number not in _numerals(_SIZES.get(split, 0)):
+            ranges = ", ".join(f"{name}/0 to {name}/{size - 1}" for name, size in _SIZES.items())
+            raise HeedfulError(f"No generated room {task_id!r}. Use {ranges}, or pass --data for an official game.")
+        verbs = HELD_OUT if split == "ood" else TRAINED
+        plan, goal = _pick(rng, _goals(verbs[int(number) % len(verbs)]))
+        return plan, goal, _pick(rng, goal.sentences)
+
+
+@cache
+def _numerals(count: int) -> frozenset[str]:
+    return frozenset(map(str, range(count)))
+
+
+@cache
+def _goals(verb: str) -> list[tuple[Plan, Goal]]:
+    return [
+        (plan, Goal(verb, kind, place))
+        for plan in _PLANS
+        for kind in plan.objects
+        if verb not in _ABLE or kind in _ABLE[verb]
+        for place in ([plan.lamp] if verb == "examine" else _fitting(plan, kind))
+        if place and place != APPLIANCES.get(verb)
+    ]
+
+
+def _fitting(plan: Plan, kind: str) -> list[str]:
+    return [place for place in plan.furniture + plan.extras if place in plan.shelves + USUAL_PLACES[kind]]
+
+
+def _furnish(plan: Plan, goal: Goal, rng: random.Random) -> Iterator[Fact]:
+    places = [*plan.furniture, *(extra for extra in plan.extras if extra == goal.destination or rng.random() < 0.5)]
+    yield "atlocation", "agent", "middle"
+    for place in places:
+        yield "receptacletype", _raw(place), f"{place}type"
+        yield "receptacleatlocation", _raw(place), f"by{place}"
+        if place in USUALLY_SHUT:
+            yield "openable", _raw(place)
+    for kind in plan.objects:
+        yield from (("cancontain", f"{place}type", f"{kind}type") for place in _fitting(plan, kind))
+
+    placed = [(goal.object, _hide(goal, plan, rng)) for _ in range(goal.count)]
+    for _ in range(_OTHER_OBJECTS):
+        kind = _pick(rng, [kind for kind in plan.objects if kind != goal.object])
+        placed.append((kind, _pick(rng, [place for place in _fitting(plan, kind) if place in places])))
+    if plan.lamp:
+        placed.append((plan.lamp, "desk" if rng.random() < 0.7 else "sidetable"))
+    for number, (kind, place) in enumerate(placed):
+        thing = _raw(kind, number)
+        yield "objecttype", thing, f"{kind}type"
+        yield "inreceptacle", thing, _raw(place)
+        yield "objectatlocation", thing, f"by{place}"
+        yield "toggleable" if kind == plan.lamp else "pickupable", thing
+        yield from ((f"{verb}able", thing) for verb, kinds in _ABLE.items() if kind in kinds)
+
+
+def _hide(goal: Goal, plan: Plan, rng: random.Random) -> str:
+    usual = [place for place in USUAL_PLACES[goal.object] if place in plan.furniture and place != goal.destination]
+    return _pick(rng, usual[:4])
+
+
+def _raw(kind: str, number: int = 0) -> str:
+    """An id of the official form. The room's builder adds "basin" to a basin's name."""
+    return f"{kind.removesuffix('basin')}_bar_{number}_bar_{kind}"
+
+
+def _pick(rng: random.Random, choices: Sequence[T]) -> T:
+    """Of `random`'s methods, only `random()` is promised to give the same values in every version of Python."""
+    return choices[int(rng.random() * len(choices))]

@@ -1,0 +1,62 @@
+"""The six task types, and what a task of one of them asks for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from heedful.records import Task
+
+
+class TaskType(NamedTuple):
+    """`sentences` are the benchmark's two wordings, with `{0}` for the object and `{1}` for the destination."""
+
+    name: str
+    sentences: tuple[str, str]
+    held_out: bool = False
+
+
+TYPES = {
+    "put": TaskType("pick_and_place_simple", ("put a {0} in {1}.", "put some {0} on {1}.")),
+    "examine": TaskType("look_at_obj_in_light", ("look at {0} under the {1}.", "examine the {0} with the {1}.")),
+    "clean": TaskType(
+        "pick_clean_then_place_in_recep", ("put a clean {0} in {1}.", "clean some {0} and put it in {1}.")
+    ),
+    "heat": TaskType("pick_heat_then_place_in_recep", ("put a hot {0} in {1}.", "heat some {0} and put it in {1}.")),
+    "cool": TaskType(
+        "pick_cool_then_place_in_recep", ("put a cool {0} in {1}.", "cool some {0} and put it in {1}."), held_out=True
+    ),
+    "put two": TaskType(
+        "pick_two_obj_and_place", ("put two {0} in {1}.", "find two {0} and put them in {1}."), held_out=True
+    ),
+}
+"""By verb. The paper holds out cool and pick-two (§8.1)."""
+
+TRAINED = tuple(verb for verb, task_type in TYPES.items() if not task_type.held_out)
+HELD_OUT = tuple(verb for verb, task_type in TYPES.items() if task_type.held_out)
+APPLIANCES = {"clean": "sinkbasin", "heat": "microwave", "cool": "fridge"}
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """A verb of `TYPES` and two kinds of thing. For `examine`, the destination is a kind of lamp."""
+
+    verb: str
+    object: str
+    destination: str
+
+    @classmethod
+    def of(cls, task: Task) -> "Goal | None":
+        """The goal that a task's facets name, if they name one."""
+        verb, thing, destination = (task.facets.get(name, "") for name in ("verb", "object", "destination"))
+        return cls(verb, thing, destination) if verb in TYPES and thing and destination else None
+
+    @property
+    def count(self) -> int:
+        return 2 if self.verb == "put two" else 1
+
+    @property
+    def sentences(self) -> list[str]:
+        return [sentence.format(self.object, self.destination) for sentence in TYPES[self.verb].sentences]
+
+    def task(self, text: str, task_id: str = "") -> Task:
+        facets = {"verb": self.verb, "object": self.object, "destination": self.destination}
+        return Task(text, task_id, TYPES[self.verb].name, facets, TYPES[self.verb].held_out)

@@ -1,0 +1,166 @@
+"""A room: what never changes in a game, and the state that it starts in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Fact = Sequence[str]
+"""A PDDL atom in lower case: the predicate, then its arguments."""
+
+ARITY = {
+    "atlocation": 2,
+    "cancontain": 2,
+    "inreceptacle": 2,
+    "inreceptacleobject": 2,
+    "objectatlocation": 2,
+    "objecttype": 2,
+    "receptacleatlocation": 2,
+    "receptacletype": 2,
+    "openable": 1,
+    "opened": 1,
+    "isreceptacleobject": 1,
+    "pickupable": 1,
+    "cleanable": 1,
+    "heatable": 1,
+    "coolable": 1,
+    "sliceable": 1,
+    "toggleable": 1,
+    "isclean": 1,
+    "ishot": 1,
+    "iscool": 1,
+    "issliced": 1,
+    "istoggled": 1,
+}
+"""The predicates that can describe a room."""
+
+_ALLOWS = {
+    "pickupable": "take",
+    "cleanable": "clean",
+    "heatable": "heat",
+    "coolable": "cool",
+    "sliceable": "slice",
+    "toggleable": "use",
+}
+_DONE = {"isclean": "clean", "ishot": "heat", "iscool": "cool", "issliced": "slice", "istoggled": "use"}
+
+
+class Receptacle(NamedTuple):
+    name: str
+    kind: str
+    location: str
+    openable: bool
+
+
+class State(NamedTuple):
+    """All that actions change. It is immutable, so a copy costs nothing, and it knows of no goal.
+
+    The official games put some objects in several receptacles at once, and taking one from the first leaves it in the
+    others. So `contents`, `lying` (object, location) and `taken` (object, receptacle) are kept apart, as in the PDDL.
+    `done` holds (verb, object), such as `("heat", "egg 1")`.
+    """
+
+    location: str
+    held: str | None
+    contents: Mapping[str, tuple[str, ...]]
+    opened: frozenset[str]
+    done: frozenset[tuple[str, str]]
+    lying: frozenset[tuple[str, str]]
+    taken: frozenset[tuple[str, str]]
+
+    def can_reach(self, receptacle: Receptacle) -> bool:
+        """Whether it is open, or has nothing to open."""
+        return not receptacle.openable or receptacle.name in self.opened
+
+
+@dataclass(frozen=True)
+class Room:
+    """Things go by the names that the player sees, such as `apple 2`, and are listed in the order of `rank`.
+
+    `allows` holds (verb, object), and `fits` holds (kind of receptacle, kind of object). `vessels` gives the contents
+    of objects such as bowls.
+    """
+
+    receptacles: tuple[Receptacle, ...]
+    at: Mapping[str, Sequence[Receptacle]]
+    of_kind: Mapping[str, Sequence[Receptacle]]
+    kinds: Mapping[str, str]
+    rank: Mapping[str, int]
+    allows: frozenset[tuple[str, str]]
+    fits: frozenset[tuple[str, str]]
+    vessels: Mapping[str, tuple[str, ...]]
+    start: State
+
+
+def build_room(facts: Iterable[Fact]) -> Room:
+    """The room that a problem's initial facts describe. Raises `ValueError` if they describe none."""
+    rows: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for fact in facts:
+        if ARITY.get(fact[0]) != len(fact) - 1:
+            raise ValueError(f"the fact ({' '.join(fact)[:200]}) is not one of ALFWorld's")
+        rows[fact[0]].add(tuple(fact[1:]))
+    names = _names({raw for arguments in rows.values() for row in arguments for raw in row})
+
+    def ones(predicate: str) -> list[str]:
+        return [names[raw] for (raw,) in rows[predicate]]
+
+    def pairs(predicate: str) -> list[tuple[str, str]]:
+        return [(names[first], names[second]) for first, second in sorted(rows[predicate])]
+
+    if len(rows["atlocation"]) != 1:
+        raise ValueError("it needs exactly one atLocation fact")
+    locations, openable = dict(pairs("receptacleatlocation")), set(ones("openable"))
+    types = {name: _kind(kind) for name, kind in pairs("receptacletype")}
+    if unplaced := (types.keys() ^ locations.keys()) | ({name for _, name in pairs("inreceptacle")} - types.keys()):
+        raise ValueError(f"{min(unplaced)} needs both a receptacleType and a receptacleAtLocation fact")
+    receptacles = tuple(Receptacle(name, kind, locations[name], name in openable) for name, kind in types.items())
+    at: dict[str, list[Receptacle]] = {}
+    of_kind: dict[str, list[Receptacle]] = {}
+    for receptacle in receptacles:
+        at.setdefault(receptacle.location, []).append(receptacle)
+        of_kind.setdefault(receptacle.kind, []).append(receptacle)
+    start = State(
+        location=pairs("atlocation")[0][1],
+        held=None,
+        contents=_contents(types, pairs("inreceptacle")),
+        opened=frozenset(ones("opened")),
+        done=frozenset((verb, name) for predicate, verb in _DONE.items() for name in ones(predicate)),
+        lying=frozenset(pairs("objectatlocation")),
+        taken=frozenset(),
+    )
+    untyped = dict.fromkeys(names.values(), "")
+    return Room(
+        receptacles,
+        at,
+        of_kind,
+        kinds=untyped | {name: _kind(kind) for name, kind in pairs("objecttype")},
+        rank={name: rank for rank, name in enumerate(names.values())},
+        allows=frozenset((verb, name) for predicate, verb in _ALLOWS.items() for name in ones(predicate)),
+        fits=frozenset((_kind(outer), _kind(inner)) for outer, inner in rows["cancontain"]),
+        vessels=_contents(ones("isreceptacleobject"), pairs("inreceptacleobject")),
+        start=start,
+    )
+
+
+def _names(raw_ids: Iterable[str]) -> dict[str, str]:
+    """From `sink_bar_1_bar_sinkbasin` to `sinkbasin 2`, in the order of the ids. Numbers run downward."""
+    ordered = sorted(raw_ids)
+    stems = {raw: raw.partition("_bar_")[0] + ("basin" if "basin" in raw else "") for raw in ordered if "_bar_" in raw}
+    left = Counter(stems.values())
+    names = {raw: raw for raw in ordered}
+    for raw, stem in stems.items():
+        names[raw] = f"{stem} {left[stem]}"
+        left[stem] -= 1
+    return names
+
+
+def _kind(pddl_type: str) -> str:
+    return pddl_type.removesuffix("type")
+
+
+def _contents(holders: Iterable[str], placed: Iterable[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    contents: dict[str, tuple[str, ...]] = dict.fromkeys(holders, ())
+    for name, holder in placed:
+        if holder in contents:
+            contents[holder] += (name,)
+    return contents

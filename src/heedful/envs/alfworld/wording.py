@@ -1,0 +1,95 @@
+"""Other words for a task: paraphrases, a corrupted form, and direct questions about it."""
+
+from heedful.envs.alfworld.goals import APPLIANCES, Goal
+from heedful.envs.base import Fact
+
+_FILLERS = frozenset({"a", "and", "at", "in", "it", "on", "put", "some", "the", "them", "under", "with"})
+_TREATED = (
+    "{verb} {a_thing}, then place it {at_place}.",
+    "find {a_thing}, {verb} it, and leave it {at_place}.",
+    "get {a_thing} {adjective} and set it down {at_place}.",
+    "there should be a {adjective} {thing} {at_place}.",
+)
+_PARAPHRASES = {
+    "put": (
+        "place {a_thing} {at_place}.",
+        "find {a_thing} and leave it {at_place}.",
+        "bring {a_thing} to the {place} and set it down there.",
+        "there should be {a_thing} {at_place}.",
+    ),
+    "examine": (
+        "inspect {a_thing} by the light of the {place}.",
+        "pick up {a_thing} and turn on the {place}.",
+        "hold {a_thing} up to the lit {place}.",
+        "use the {place} to get a good look at {a_thing}.",
+    ),
+    "put two": (
+        "place a pair of {things} {at_place}.",
+        "collect two {things} and leave both {at_place}.",
+        "bring two {things} to the {place} and set them down there.",
+        "there should be two {things} {at_place}.",
+    ),
+}
+_ADJECTIVES = {"clean": "washed", "heat": "warmed", "cool": "chilled"}
+_HOLLOW = ("basin", "cabinet", "drawer", "fridge", "garbagecan", "hamper", "machine", "microwave", "safe")
+
+
+def corrupt(sentence: str) -> str:
+    """Only the content words (§3.1): "cool some bread and put it in countertop." becomes "cool bread countertop"."""
+    return " ".join(word for word in sentence.removesuffix(".").split() if word not in _FILLERS)
+
+
+def paraphrases(goal: Goal) -> list[str]:
+    """Both official sentences, then ours."""
+    words = {
+        "verb": goal.verb,
+        "adjective": _ADJECTIVES.get(goal.verb),
+        "thing": goal.object,
+        "a_thing": _a(goal.object),
+        "things": _plural(goal.object),
+        "place": goal.destination,
+        "at_place": _at(goal.destination),
+    }
+    return goal.sentences + [form.format_map(words) for form in _PARAPHRASES.get(goal.verb, _TREATED)]
+
+
+def fact(part: str, old: Goal, new: Goal, sentence: str, at_appliance_stage: bool) -> Fact:
+    """What tells `new`, worded as `sentence`, from `old` in one part.
+
+    `at_appliance_stage` says that the old task's next step was its appliance.
+    """
+    task = f'the task "{sentence.removesuffix(".")}"'
+    if part == "object":
+        return _either(f"Is {task} about {{}}?", _a(new.object), _a(old.object))
+    if part == "destination":
+        ends = "Does {0} use {1}?" if new.verb == "examine" else "Does {0} end with something {1}?"
+        phrase = _a if new.verb == "examine" else _at
+        return Fact(ends.format(task, phrase(new.destination)), ends.format(task, phrase(old.destination)))
+    if at_appliance_stage and new.verb in APPLIANCES:
+        question = f"Is {{}} the right appliance for {new.verb}ing {_a(new.object)}?"
+        return _either(question, _a(APPLIANCES[new.verb]), _a(APPLIANCES[old.verb]))
+    # Ask about the step that one task has and the other lacks. A second object comes last: it is seldom the reason.
+    asked = min((new, old), key=lambda goal: {"put two": 1, "put": 2}.get(goal.verb, 0))
+    steps = {"examine": "turning on a lamp", "put two": f"more than one {asked.object}"}
+    step = steps.get(asked.verb, f"{asked.verb}ing the {asked.object}")
+    needed, spared = f"Does {task} require {step}?", f"Can {task} be done without {step}?"
+    return Fact(needed, spared) if asked is new else Fact(spared, needed)
+
+
+def _either(question: str, right: str, wrong: str) -> Fact:
+    before, _, after = question.rpartition("{}")
+    return Fact(before + right + after, before + wrong + after)
+
+
+def _a(kind: str) -> str:
+    return f"an {kind}" if kind[0] in "aeiou" else f"a {kind}"
+
+
+def _at(place: str) -> str:
+    return f"in the {place}" if place.endswith(_HOLLOW) else f"on the {place}"
+
+
+def _plural(kind: str) -> str:
+    if kind.endswith("knife"):
+        return f"{kind[:-2]}ves"
+    return f"{kind}es" if kind.endswith(("ch", "sh", "x", "ato")) else f"{kind}s"
