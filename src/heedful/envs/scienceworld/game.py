@@ -1,0 +1,91 @@
+"""One episode, on a borrowed simulator."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from heedful.envs.base import Advice, AnswerKey, Game, Observation
+from heedful.envs.scienceworld.expert import reason
+from heedful.envs.scienceworld.library import Library
+from heedful.envs.scienceworld.simulator import Frame, Pool
+from heedful.envs.scienceworld.tasks import VARIATIONS, TaskId
+from heedful.envs.scienceworld.templates import action_slots
+from heedful.errors import SimulatorError
+from heedful.records import Task, normalise
+
+_ANSWER = re.compile(r"focus on |move .* box$")
+"""The actions by which an agent commits to an answer, and so can fail a task."""
+
+
+class ScienceWorldGame(Game):
+    def __init__(self, task: TaskId, pool: Pool, library: Library) -> None:
+        self._id = task
+        self._pool = pool
+        self._library = library
+        self._actions: list[str] = []
+        self._frames: list[Frame] = []
+        self._simulator = pool.borrow()
+        self._closed = False
+        with self._closing_on_error():
+            opening = self._simulator.start(task)
+            self._forms = self._simulator.action_forms()
+            self.task = library.task(task, self._simulator.description())
+        self._show(opening)
+
+    def step(self, action: str) -> Observation:
+        """Once the episode is done nothing changes any more, or `reset task` would undo a failure."""
+        if self.observation.done:
+            return self.observation
+        if self._closed:
+            raise SimulatorError(f"The game of {self._id} no longer has a simulator. Start it again.")
+        with self._closing_on_error():
+            frame = self._simulator.step(action)
+        self._actions.append(action)
+        return self._show(frame)
+
+    def slots(self) -> dict[str, str]:
+        return {"current_observation": self.observation.text, **action_slots(self._forms, self._frames[-1].objects)}
+
+    def advise(self) -> Advice | None:
+        if self.observation.done:
+            return None
+        path, taken = self._library.paths[self._id], len(self._actions)
+        if taken >= len(path) or list(map(normalise, self._actions)) != list(map(normalise, path[:taken])):
+            return None
+        return Advice(reason(path[taken]), path[taken])
+
+    def answer_key(self, task: Task) -> AnswerKey:
+        """A verdict on the gold action alone, and under another task only where the simulator can show one."""
+        if not (advice := self.advise()):
+            return AnswerKey()
+        gold = frozenset({advice.action})
+        if task.same_goal(self.task):
+            return AnswerKey(right=gold)
+        if not _ANSWER.match(advice.action) or task.id.partition("/")[0] not in VARIATIONS:
+            return AnswerKey()
+        other = TaskId.parse(task.id)
+        if not task.same_goal(self._library.task(other)):
+            return AnswerKey()
+        verdict = self._library.verdict(other, [*self._actions, advice.action], self._frames)
+        return {True: AnswerKey(right=gold), False: AnswerKey(wrong=gold), None: AnswerKey()}[verdict]
+
+    def alternatives(self, split: str) -> Sequence[Task] | None:
+        return self._library.same_world(self._id, self._frames[0], split) or None
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._pool.give_back(self._simulator)
+
+    def _show(self, frame: Frame) -> Observation:
+        self._frames.append(frame)
+        self.observation = Observation(frame.text, self._forms, frame.done, frame.solved, float(max(frame.score, 0)))
+        return self.observation
+
+    @contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise

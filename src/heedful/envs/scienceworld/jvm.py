@@ -1,0 +1,170 @@
+"""One Java process and the Py4J connection to it. Every call has a time limit, and the process dies with ours."""
+
+import os
+import shutil
+import subprocess
+import threading
+import weakref
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from heedful.errors import HeedfulError, SimulatorError, require
+
+_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-Xms64m",
+    "-Xmx400m",  # By default the heap may take a quarter of the machine, and in time it does.
+    "-XX:+UseSerialGC",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:-UsePerfData",  # A killed JVM would leave its file of counters behind.
+    # The simulator keeps objects in sets ordered by identity hash, which is random. With a constant hash, the same
+    # actions always have the same effects.
+    "-XX:+UnlockExperimentalVMOptions",
+    "-XX:hashCode=2",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """An object inside the JVM. It stays in memory until it is released."""
+
+    id: str
+
+    @classmethod
+    def to_class(cls, name: str) -> "Ref":
+        """The target for a class's static methods."""
+        return cls(f"z:{name}")
+
+    def _get_object_id(self) -> str:  # Py4J's encoder looks for this name.
+        return self.id
+
+
+def find_java() -> str:
+    """The Java that Py4J would choose: the one under `$JAVA_HOME`, else the one on the path."""
+    home = os.environ.get("JAVA_HOME")
+    if java := shutil.which("java", path=Path(home, "bin") if home else None):
+        return java
+    place = f"under JAVA_HOME ({home})" if home else "on the PATH"
+    raise HeedfulError(
+        f"ScienceWorld needs Java, and there is no java {place}. Install it (apt install default-jre-headless, "
+        "brew install openjdk, or conda install openjdk), or set JAVA_HOME to its folder."
+    )
+
+
+class Jvm:
+    """A running JVM with `jar` on its class path. Any failure kills it and raises `SimulatorError`.
+
+    This uses Py4J's connection without its gateway, which repeats a failed call (a move would be played twice) and
+    prints tracebacks through the root logger.
+    """
+
+    def __init__(self, jar: str, timeout: float) -> None:
+        self._py4j = require("py4j.protocol", "scienceworld")
+        gateway = require("py4j.java_gateway", "scienceworld")
+        self._timeout = timeout
+        command = [find_java(), *_OPTIONS, "-cp", os.pathsep.join((gateway.find_jar_path(), jar))]
+        # The JVM exits when its input closes, which also happens when we are killed outright. Its own process group
+        # keeps Ctrl-C from looking like a crash, and has the kernel hang up on it if we die while it is stopped.
+        self.process = subprocess.Popen(
+            [*command, "py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+        )
+        self._kill = weakref.finalize(self, _kill, self.process)
+        self._output: deque[str] = deque(maxlen=3)
+        self._connection: Any = None
+        address: Future[tuple[int, str] | None] = Future()
+        threading.Thread(target=_listen, args=(self.process.stdout, address, self._output), daemon=True).start()
+        try:
+            port, token = address.result(timeout) or self._refuse()
+            parameters = gateway.GatewayParameters(port=port, read_timeout=timeout)
+            self._connection = gateway.GatewayConnection(parameters)
+            self._connection.socket.connect((parameters.address, port))
+            self._connection.stream = self._connection.socket.makefile("rb")
+        except OSError as error:
+            raise self._failure(error, timeout) from error
+        self._send(f"{self._py4j.AUTH_COMMAND_NAME}\n{token}\n")
+        self.call(Ref.to_class("java.lang.System"), "setOut", self.new("java.io.PrintStream", os.devnull))
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def new(self, class_name: str, *arguments: object) -> Any:
+        return self._send(f"{self._py4j.CONSTRUCTOR_COMMAND_NAME}{class_name}\n{self._encode(arguments)}")
+
+    def call(self, target: Ref, method: str, *arguments: object, patience: float = 1) -> Any:
+        """A method's result: a plain value, or a `Ref`. The call may take `patience` times the time limit."""
+        return self._send(f"{self._py4j.CALL_COMMAND_NAME}{target.id}\n{method}\n{self._encode(arguments)}", patience)
+
+    def release(self, target: Ref) -> None:
+        py4j = self._py4j
+        self._send(f"{py4j.MEMORY_COMMAND_NAME}{py4j.MEMORY_DEL_SUBCOMMAND_NAME}{target.id}\n{py4j.END_COMMAND_PART}")
+
+    def close(self) -> None:
+        self._kill()
+        if self._connection:
+            self._connection.socket.close()
+
+    def _encode(self, arguments: tuple[object, ...]) -> str:
+        return "".join([*map(self._py4j.get_command_part, arguments), self._py4j.END_COMMAND_PART])
+
+    def _send(self, command: str, patience: float = 1) -> Any:
+        py4j = self._py4j
+        try:
+            self._connection.socket.settimeout(self._timeout * patience)
+            answer = self._connection.send_command(command)
+        except (py4j.Py4JError, OSError) as error:
+            raise self._failure(error.__context__ or error, self._timeout * patience) from error
+        except KeyboardInterrupt:
+            self.close()  # The answer is still on its way, and would be taken for the next call's.
+            raise
+        status, kind, value = answer[0], answer[1:2], answer[2:]
+        if status != py4j.SUCCESS:
+            thrown = self.call(Ref(value), "toString") if kind == py4j.REFERENCE_TYPE else value
+            self.close()
+            raise SimulatorError(f"The ScienceWorld simulator failed: {thrown}")
+        if kind in (py4j.REFERENCE_TYPE, py4j.LIST_TYPE):
+            return Ref(value)
+        return py4j.get_return_value(answer, None)
+
+    def _failure(self, cause: BaseException, timeout: float) -> SimulatorError:
+        self.close()
+        if isinstance(cause, TimeoutError):
+            return SimulatorError(
+                f"The ScienceWorld simulator did not answer within {timeout:g} s. "
+                "On a slow machine, allow more with --env-option timeout=SECONDS."
+            )
+        return SimulatorError(f"The ScienceWorld simulator died. {' '.join(self._output)}".strip())
+
+    def _refuse(self) -> tuple[int, str]:
+        """Raise the error for a JVM that ended before it was ready. A signal is bad luck; an exit would repeat."""
+        if self.process.wait() < 0:
+            raise ConnectionError
+        self.close()
+        raise HeedfulError(f"Java did not start: {' '.join(self._output)} Check that `java -version` works.")
+
+
+def _listen(stream: IO[bytes], address: Future[tuple[int, str] | None], output: deque[str]) -> None:
+    """Find the port and the token among the JVM's first lines, and keep its last ones for error messages."""
+    with stream:
+        lines = (line.decode(errors="replace").strip() for line in stream)
+        for line in lines:
+            if line.isdecimal() and not address.done():
+                address.set_result((int(line), next(lines, "")))
+            else:
+                output.append(line)
+    if not address.done():
+        address.set_result(None)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    process.wait()
+    if process.stdin:
+        process.stdin.close()

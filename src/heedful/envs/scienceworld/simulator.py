@@ -1,0 +1,150 @@
+"""The simulator's interface, without the stock wrapper's enumeration of valid actions, and a pool of simulators."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from heedful.envs.scienceworld.jvm import Jvm, Ref
+from heedful.envs.scienceworld.tasks import TaskId
+from heedful.errors import HeedfulError, SimulatorError, require
+
+PRESET = "easy"
+MOVE_LIMIT = 100
+"""The stock wrapper gives up after this many moves. One `wait` is eleven of them."""
+
+_BYTES_EACH = 700 * 10**6
+_GOLD_PATIENCE = 10
+"""Making a gold path plays a whole episode in one call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The state after an action. `score` is the simulator's own: 0 to 100, or -100 once the task has failed."""
+
+    text: str
+    objects: tuple[str, ...]
+    score: int
+    done: bool
+
+    @property
+    def solved(self) -> bool:
+        return self.score == 100
+
+    @property
+    def failed(self) -> bool:
+        return self.score < 0
+
+    def looks_like(self, other: "Frame") -> bool:
+        """Whether an agent is shown the same in both."""
+        return (self.text, self.objects) == (other.text, other.objects)
+
+
+class Simulator:
+    """One world at a time. Loading a task starts the JVM, or replaces it if it has died."""
+
+    _jvm: Jvm
+    _server: Ref
+    _world: Ref
+
+    def __init__(self, timeout: float) -> None:
+        self._jar = require("scienceworld", "scienceworld").constants.JAR_PATH
+        self._timeout = timeout
+        self._started = False
+
+    @property
+    def pid(self) -> int | None:
+        return self._jvm.process.pid if self._started and self._jvm.alive else None
+
+    def start(self, task: TaskId) -> Frame:
+        """Load a task and look around, as the stock wrapper's `reset` does."""
+        self._load(task, gold=False)
+        return self.step("look around")
+
+    def gold_path(self, task: TaskId) -> list[str]:
+        """The actions of the simulator's own agent, unchecked. This replaces the world that was loaded."""
+        self._load(task, gold=True)
+        actions = self._jvm.call(self._server, "getGoldActionSequence")
+        joined: str = self._jvm.call(Ref.to_class("java.lang.String"), "join", "\n", actions)
+        self._jvm.release(actions)
+        return joined.splitlines()
+
+    def description(self) -> str:
+        return str(self._jvm.call(self._server, "getTaskDescription"))
+
+    def action_forms(self) -> tuple[str, ...]:
+        """Such as `open OBJ`. They depend on the task alone."""
+        return self._listing("help")
+
+    def step(self, action: str) -> Frame:
+        call = self._jvm.call
+        text = call(self._server, "step", action.encode(errors="replace").decode())
+        # The simulator swallows its own exceptions, and from then on reports a failed task.
+        if call(self._world, "isInErrorState"):
+            raise SimulatorError(f"The ScienceWorld simulator failed: {call(self._world, 'getErrorStateMessage')}")
+        score = round(100 * call(self._server, "getScore"))
+        done = score < 0 or call(self._server, "getCompleted") or call(self._server, "getNumMoves") > MOVE_LIMIT
+        return Frame(text, self._listing("objects"), score, done)
+
+    def close(self) -> None:
+        if self._started:
+            self._jvm.close()
+
+    def _listing(self, command: str) -> tuple[str, ...]:
+        """`help` and `objects` cost no move, and give in one call a list that Py4J would fetch item by item."""
+        return tuple(self._jvm.call(self._server, "step", command).split("\n\t")[1:])
+
+    def _load(self, task: TaskId, *, gold: bool) -> None:
+        if self.pid:
+            self._jvm.release(self._world)
+        else:
+            self._jvm, self._started = Jvm(self._jar, self._timeout), True
+            self._server = self._jvm.new("scienceworld.runtime.pythonapi.PythonInterface")
+        patience = _GOLD_PATIENCE if gold else 1
+        problem = self._jvm.call(self._server, "load", task.name, task.variation, PRESET, gold, patience=patience)
+        option = self._jvm.call(self._server, "agentInterface")
+        self._world = self._jvm.call(option, "get")
+        self._jvm.release(option)
+        if problem:
+            raise SimulatorError(f"The ScienceWorld simulator cannot load {task}: {problem}")
+
+
+class Pool:
+    """Simulators to lend to games, and a `spare` for work on the side, which therefore never waits for a game."""
+
+    def __init__(self, size: int, timeout: float) -> None:
+        self._all = [Simulator(timeout) for _ in range(size)]
+        self._idle = self._all.copy()
+        self.spare = Simulator(timeout)
+
+    @property
+    def pids(self) -> list[int]:
+        """The processes that are running now."""
+        return [pid for simulator in (*self._all, self.spare) if (pid := simulator.pid)]
+
+    def borrow(self) -> Simulator:
+        """The one that came back last, so that no more JVMs start than games were ever open at once."""
+        if not self._idle:
+            raise HeedfulError(
+                f"All {len(self._all)} ScienceWorld simulators are in use. "
+                "Close a game first, or allow more with --env-option simulators=N."
+            )
+        return self._idle.pop()
+
+    def give_back(self, simulator: Simulator) -> None:
+        self._idle.append(simulator)
+
+    def close(self) -> None:
+        for simulator in (*self._all, self.spare):
+            simulator.close()
+
+
+def default_pool_size() -> int:
+    """As many as fit in a quarter of the memory, which the ranks on a machine share; from 1 to 32."""
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    return max(1, min(32, int(memory) // (4 * ranks * _BYTES_EACH)))

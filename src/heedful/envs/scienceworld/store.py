@@ -1,0 +1,39 @@
+"""What was worked out about a task, kept on disk so that it is paid for once and is the same next time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from heedful.envs.scienceworld.tasks import TaskId
+from heedful.files import cache_dir, write_atomically
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+class Store(Generic[T]):
+    """One JSON file a task. A missing or damaged file is made anew by `make`."""
+
+    def __init__(self, name: str, kind: type[T], make: Callable[[TaskId], T]) -> None:
+        self._folder = cache_dir() / "scienceworld" / f"{version('scienceworld')}-format-{FORMAT}" / name
+        self._adapter = TypeAdapter(kind)
+        self._make = make
+        self._known: dict[TaskId, T] = {}
+
+    def __getitem__(self, task: TaskId) -> T:
+        if task not in self._known:
+            self._known[task] = self._read_or_make(task)
+        return self._known[task]
+
+    def _read_or_make(self, task: TaskId) -> T:
+        path = self._folder / f"{task}.json"
+        with suppress(OSError, ValidationError):
+            return self._adapter.validate_json(path.read_bytes())
+        value = self._make(task)
+        with write_atomically(path) as file:
+            file.write(self._adapter.dump_json(value).decode())
+        return value
