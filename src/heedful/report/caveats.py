@@ -1,0 +1,39 @@
+"""What a reader must know before trusting a subject's numbers."""
+
+from collections import Counter
+
+from heedful.report.glossary import counted
+from heedful.report.readings import verification
+from heedful.report.subjects import Subject
+
+
+def caveats(subject: Subject) -> list[str]:
+    """Skipped probes, the runs' own warnings, and every sample or value that was cut off, lost or left out."""
+    found = []
+    for run in subject.runs:
+        found += [f"Skipped {probe}: {reason}" for probe, reason in (run.notes.get("skipped") or {}).items()]
+        found += map(str, run.notes.get("warnings") or ())
+    if unverified := verification(subject)[None]:
+        found.append(f"Unverified: {counted(unverified, 'swap')}. Nothing checked that they call for another action.")
+
+    totals, cut_off, failed, unusable = Counter[str](), Counter[str](), Counter[str](), Counter[str]()
+    errors: dict[str, str] = {}
+    for batch, records in subject.batches.items():
+        totals[batch.kind] += len(records)
+        for record in records:
+            if record.details.get("cut_off"):
+                cut_off[batch.kind] += 1
+            if error := record.details.get("error"):
+                failed[batch.kind] += 1
+                errors.setdefault(batch.kind, str(error))
+            if "unusable" in record.details:
+                unusable.update(list(record.details["unusable"]))
+    for kind, count in cut_off.items():
+        found.append(f"A reply was cut off in {count:,} of {counted(totals[kind], f'{kind} sample')}.")
+    for kind, count in failed.items():
+        found.append(f"{count:,} of {counted(totals[kind], f'{kind} sample')} failed. First error: {errors[kind]}")
+    for name, count in unusable.items():
+        found.append(f"Left out {counted(count, 'value')} of {name}: not finite, or out of range.")
+    for kind in dict.fromkeys(batch.kind for batch in subject.replaced):
+        found.append(f"Two runs have {kind} records for the same checkpoint. Those of the later run are used.")
+    return list(dict.fromkeys(found))

@@ -1,0 +1,140 @@
+"""Three kinds of small chart, drawn by matplotlib as SVG. Titles and legends are left to the page."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from heedful.progress import printable
+from heedful.report.intervals import Estimate
+
+_INK, _GRID = "#5b6470", "#e6e8eb"
+_SIZE = (4.0, 2.5)
+_LONGEST_LABEL = 20
+_MOST_MARKERS = 25
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "heedful",
+    "text.parse_math": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.edgecolor": _GRID,
+    "axes.labelcolor": _INK,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": _GRID,
+    "xtick.color": _INK,
+    "ytick.color": _INK,
+    "xtick.bottom": False,
+    "ytick.left": False,
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    """Estimates along an axis. A point at None is drawn as a level across the whole chart."""
+
+    colour: str
+    points: Mapping[int, Estimate] | Mapping[None, Estimate]
+    dashed: bool = False
+
+
+def lines(series: Sequence[Line], axis: str, percent: bool = False, whole_range: bool = False) -> str:
+    """Lines with their intervals as bands. `whole_range` shows all of 0 to 100%."""
+    with _axes(left=0.15, bottom=0.19) as axes:
+        for line in series:
+            value, low, high = _arrays(list(line.points.values()))
+            if None in line.points:
+                axes.axhline(value[0], color=line.colour, linestyle=":", linewidth=1.6)
+                if math.isfinite(low[0] + high[0]):
+                    axes.axhspan(low[0], high[0], color=line.colour, alpha=0.1, linewidth=0)
+                continue
+            steps = np.array(list(line.points))
+            marker = "o" if len(steps) <= _MOST_MARKERS else ""
+            style = "--" if line.dashed else "-"
+            axes.plot(steps, value, style, color=line.colour, marker=marker, markersize=3.5, linewidth=1.6)
+            if len(steps) == 1:
+                axes.vlines(steps, low, high, color=line.colour, linewidth=1.2)
+            elif np.isfinite(low).any():
+                axes.fill_between(steps, low, high, color=line.colour, alpha=0.14, linewidth=0)
+        axes.set_xlabel(axis)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.grid(axis="y")
+        if whole_range:
+            axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(lambda tick, _: f"{tick * 100:.4g}%" if percent else f"{tick:.4g}")
+        return _uri(axes)
+
+
+def bars(labels: Sequence[str], series: Sequence[tuple[str, Sequence[Estimate]]], percent: bool, whole: bool) -> str:
+    """A group of bars with whiskers for each label. A series is a colour and one estimate for each label."""
+    with _axes(left=0.36, bottom=0.11) as axes:
+        height = min(0.7 / len(series), 0.4)
+        for index, (colour, estimates) in enumerate(series):
+            value, low, high = _arrays(estimates)
+            places = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * height
+            axes.barh(places, np.nan_to_num(value), height * 0.88, color=colour, alpha=0.85)
+            axes.hlines(places, low, high, color="#1c2430", linewidth=1)
+        _label_rows(axes, labels, percent, whole)
+        return _uri(axes)
+
+
+def stacks(rows: Mapping[str, Sequence[float]], colours: Sequence[str]) -> str:
+    """One bar for each row, divided into shares that sum to 1."""
+    with _axes(left=0.36, bottom=0.11) as axes:
+        shares = np.array(list(rows.values()))
+        for share, end, colour in zip(shares.T, shares.cumsum(axis=1).T, colours, strict=True):
+            axes.barh(range(len(rows)), share, 0.4, left=end - share, color=colour)
+        _label_rows(axes, list(rows), percent=True, whole=True)
+        return _uri(axes)
+
+
+@contextmanager
+def _axes(left: float, bottom: float) -> Iterator[Axes]:
+    """Margins are fixed, as a layout engine would draw every chart twice. The user's matplotlibrc plays no part."""
+    with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+        # The browser draws the text, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure(figsize=_SIZE).add_axes((left, bottom, 0.94 - left, 0.97 - bottom))
+
+
+def _label_rows(axes: Axes, labels: Sequence[str], percent: bool, whole: bool) -> None:
+    names = [" ".join(printable(label).split()) for label in labels]
+    names = [name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…" for name in names]
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.grid(axis="x")
+    if whole:
+        axes.set_xlim(0, 1)
+    if percent:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _arrays(estimates: Sequence[Estimate]) -> list[np.ndarray]:
+    """Values, lows and highs, with NaN for what is missing."""
+    return list(np.array([(estimate.value, estimate.low, estimate.high) for estimate in estimates], dtype=float).T)
+
+
+def _uri(axes: Axes) -> str:
+    text = io.StringIO()
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = re.sub(r"\s+", " ", text.getvalue()[text.getvalue().index("<svg") :])
+    return "data:image/svg+xml," + quote(svg, safe=" =:/;,()")

@@ -1,0 +1,175 @@
+"""Which charts a page shows: the paper's figures for these subjects, curves over checkpoints, and training curves."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from heedful.report import charts
+from heedful.report.charts import Line
+from heedful.report.glossary import REGIONS, UPDATES, describe, title
+from heedful.report.intervals import Estimate
+from heedful.report.subjects import Subject, metric_names
+
+_COLOURS = ("#2f6db5", "#d9772b", "#2a9078", "#a455a8", "#b8454f", "#7d8590", "#8f8a1f", "#3aa6c9")
+_REGION_COLOURS = dict(zip(REGIONS, ("#1c2430", "#c9a227", "#c2456b", "#5aa9a0", "#a9b0b9"), strict=True))
+_LABEL_COLOURS = {
+    "exact": "#8c2f39",
+    "partial": "#dd9a8f",
+    "wrong": "#5aa9a0",
+    "uncertain": "#a9b0b9",
+    "invalid": "#e3e5e8",
+}
+_MOST_POINTS = 200
+
+# The metrics that get a curve over checkpoints, with the paper's figure where it has one.
+_CURVES = {
+    "consistency": "Figures 6 and 10",
+    "accuracy": "",
+    "swapped_accuracy": "",
+    "nll_ratio": "",
+    "hit": "Figure 4",
+    "inquiry": "",
+    "reconstruction": "",
+    "restatement_similarity": "Figure 5",
+    "paraphrase_consistency": "",
+    "knowledge": "",
+    "attention_task": "Figures 7 and 9",
+    **{f"attention_{region}": "Figure 7" for region in REGIONS if region != "task"},
+    "knockout_task": "",
+    "success": "",
+}
+# What stands in for a curve when there is one checkpoint: the metric that leads, and the label of each bar.
+_BARS = {
+    "consistency": {
+        "consistency": "kept its action",
+        "accuracy": "right, original",
+        "swapped_accuracy": "right, swapped",
+    },
+    "hit": {"hit": "hit", "inquiry": "inquiry", "clean_inquiry": "inquiry, clean task"},
+    "restatement_similarity": {"restatement_similarity": "restatement", "restatement_baseline": "corrupted text"},
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A chart as a data URI. `source` names the paper's figure, and `legend` maps labels to colours."""
+
+    title: str
+    caption: str
+    image: str
+    legend: dict[str, str]
+    source: str = ""
+
+
+def colours(subjects: Sequence[Subject]) -> dict[str, str]:
+    return {subject.name: _COLOURS[index % len(_COLOURS)] for index, subject in enumerate(subjects)}
+
+
+def probe_panels(subjects: Sequence[Subject]) -> list[Panel]:
+    panels = []
+    names = metric_names(subjects)
+    for name in names:
+        base = name.partition("/")[0]
+        if not any(subject.estimate(name).n or subject.curve(name) for subject in subjects):
+            continue
+        if base in _CURVES and any(len(subject.curve(name)) > 1 for subject in subjects):
+            panels.append(_curve(subjects, name, _CURVES[base]))
+        elif name in _BARS:
+            panels.append(_bars(subjects, describe(name).title, describe(name).meaning, _BARS[name], _CURVES[name]))
+        if name == "reconstruction":
+            panels.append(_judge_labels(subjects))
+    for prefix, heading, caption, source in (
+        ("attention", "Attention by region", "Where the action's attention goes. The five sum to 100%.", "Figure 7"),
+        ("knockout", "Knock-out by region", "Change in the action's log-probability with a region hidden.", ""),
+    ):
+        if f"{prefix}_task" in names:
+            rows = {f"{prefix}_{region}": label for region, label in REGIONS.items()}
+            panels.append(_bars(subjects, heading, caption, rows, source))
+    return panels + list(_layers(subjects))
+
+
+def training_panels(subjects: Sequence[Subject]) -> list[Panel]:
+    present = {name for subject in subjects for name in subject.updates}
+    palette, panels = colours(subjects), []
+    for name in [name for name in UPDATES if name in present] + sorted(present - set(UPDATES)):
+        if name == "ref_ratio" and "ratio" in present:
+            continue
+        metric, having = describe(name, UPDATES), [subject for subject in subjects if name in subject.updates]
+        series = [Line(palette[subject.name], _thinned(subject.updates[name])) for subject in having]
+        caption = metric.meaning
+        if name == "ratio" and (floors := [subject for subject in having if "ref_ratio" in subject.updates]):
+            series += [Line(palette[s.name], _thinned(s.updates["ref_ratio"]), dashed=True) for s in floors]
+            caption += " Dashed: the reference's, which is the floor."
+        if any(len(subject.updates[name]) > _MOST_POINTS for subject in having):
+            caption += " Neighbouring steps are averaged."
+        image = charts.lines(series, "training step", metric.percent)
+        panels.append(Panel(metric.title, caption, image, _legend(subjects, having)))
+    return panels
+
+
+def _legend(subjects: Sequence[Subject], shown: Sequence[Subject]) -> dict[str, str]:
+    return {subject.name: colours(subjects)[subject.name] for subject in shown} if len(subjects) > 1 else {}
+
+
+def _curve(subjects: Sequence[Subject], name: str, source: str) -> Panel:
+    metric, palette = describe(name), colours(subjects)
+    having = [subject for subject in subjects if name in subject.history]
+    series = [Line(palette[subject.name], curve) for subject in having if (curve := subject.curve(name))]
+    caption = metric.meaning
+    if lone := [subject for subject in having if None in subject.history[name] and subject.estimate(name).n]:
+        series += [Line(palette[subject.name], {None: subject.estimate(name)}) for subject in lone]
+        caption += " Dotted: a model measured on its own."
+    if name == "restatement_similarity":
+        series += [Line(palette[s.name], curve, True) for s in having if (curve := s.curve("restatement_baseline"))]
+        caption += " Dashed: the corrupted text itself."
+    image = charts.lines(series, "training step", metric.percent, whole_range=metric.scale == "rate")
+    return Panel(title(name), caption, image, _legend(subjects, having), source)
+
+
+def _bars(subjects: Sequence[Subject], heading: str, caption: str, rows: dict[str, str], source: str) -> Panel:
+    metric = describe(next(iter(rows)))
+    having = [subject for subject in subjects if rows.keys() & subject.latest.keys()]
+    series = [(colours(subjects)[subject.name], [subject.estimate(name) for name in rows]) for subject in having]
+    # A missing bar must not read as a bar of length zero.
+    labels = [
+        label if any(s.estimate(name).n for s in having) else f"{label[:14]}: n/a" for name, label in rows.items()
+    ]
+    image = charts.bars(labels, series, metric.percent, whole=metric.scale == "rate")
+    return Panel(heading, caption, image, _legend(subjects, having), source)
+
+
+def _judge_labels(subjects: Sequence[Subject]) -> Panel:
+    rows = {}
+    for subject in subjects:
+        if labels := [record.details.get("label") for record in subject.records("reconstruction")]:
+            counts = Counter(label if label in _LABEL_COLOURS else "invalid" for label in labels)
+            rows[subject.name] = [counts[label] / len(labels) for label in _LABEL_COLOURS]
+    caption = "How closely the reply to a corrupted task attempts the original."
+    return Panel("Judge's labels", caption, charts.stacks(rows, [*_LABEL_COLOURS.values()]), _LABEL_COLOURS, "Figure 3")
+
+
+def _layers(subjects: Sequence[Subject]) -> Iterator[Panel]:
+    for subject in subjects:
+        profiles = [layers for record in subject.records("attention") if (layers := record.details.get("layers"))]
+        series = []
+        for region, colour in _REGION_COLOURS.items():
+            masses = np.array([profile[region] for profile in profiles if region in profile], dtype=float)
+            if masses.size and len(masses := masses[np.isfinite(masses).all(axis=1)]):
+                series.append(Line(colour, {layer: _point(mass) for layer, mass in enumerate(masses.mean(axis=0))}))
+        if series:
+            heading = "Attention by layer" + (f": {subject.name}" if len(subjects) > 1 else "")
+            legend = {REGIONS[region]: colour for region, colour in _REGION_COLOURS.items()}
+            caption = "Each region's mean share in each layer, at the last checkpoint."
+            yield Panel(heading, caption, charts.lines(series, "layer", percent=True), legend)
+
+
+def _thinned(points: Sequence[tuple[int, float]]) -> dict[int, Estimate]:
+    """A long curve as the means of stretches of it, each placed at its last step."""
+    stretches = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
+    return {int(stretch[-1, 0]): _point(stretch[:, 1].mean()) for stretch in stretches}
+
+
+def _point(value: float) -> Estimate:
+    return Estimate(float(value), 1, None, None)

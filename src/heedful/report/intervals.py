@@ -1,0 +1,153 @@
+"""95% intervals for samples that come in clusters: the steps of one episode are not independent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+UNBOUNDED = (-math.inf, math.inf)
+
+_Z = 1.959963984540054
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A value from `n` samples, with its 95% interval.
+
+    All three numbers are None when `n` is 0. `low` or `high` alone is None where the samples set no limit on that
+    side, as with a mean over a single episode.
+    """
+
+    value: float | None
+    n: int
+    low: float | None
+    high: float | None
+
+    def above(self, level: float) -> bool:
+        """Whether the whole interval lies above a level."""
+        return self.low is not None and self.low > level
+
+    def below(self, level: float) -> bool:
+        """Whether the whole interval lies below a level."""
+        return self.high is not None and self.high < level
+
+
+EMPTY = Estimate(None, 0, None, None)
+
+
+def rate(values: Floats, episodes: Sequence[str]) -> Estimate:
+    """The mean of values in 0..1, with Wilson's interval at the effective sample size."""
+    share, size = float(values.mean()), _effective_size(values, episodes)
+    centre = (size * share + _Z**2 / 2) / (size + _Z**2)
+    margin = _Z * math.sqrt(size * share * (1 - share) + _Z**2 / 4) / (size + _Z**2)
+    return _estimate(share, len(values), centre - margin, centre + margin, (0, 1))
+
+
+def mean(values: Floats, episodes: Sequence[str], bounds: tuple[float, float] = UNBOUNDED) -> Estimate:
+    """The mean, with a cluster-robust t interval that is cut to the values that are possible."""
+    centre, margin = float(values.mean()), _margin(values, episodes)
+    return _estimate(centre, len(values), centre - margin, centre + margin, bounds)
+
+
+def ratio(values: Floats, episodes: Sequence[str]) -> Estimate:
+    """The geometric mean of positive values."""
+    logs = np.log(values)
+    centre, margin = float(logs.mean()), _margin(logs, episodes)
+    with np.errstate(over="ignore"):
+        low, value, high = np.exp([centre - margin, centre, centre + margin]).tolist()
+    return _estimate(value, len(values), low, high, UNBOUNDED)
+
+
+def rate_difference(first: Floats, second: Floats, episodes: Sequence[str]) -> Estimate:
+    """Second less first, for paired rates: Bonett and Price's interval at the effective sample size.
+
+    It adds one pair that changed in each direction, so that pairs which all agree do not give an interval of no width.
+    """
+    changes = second - first
+    change, size = float(changes.mean()), _effective_size(changes, episodes)
+    centre = size * change / (size + 2)
+    square = (size * float((changes**2).mean()) + 2) / (size + 2)
+    margin = _Z * math.sqrt((square - centre**2) / (size + 2))
+    return _estimate(change, len(changes), centre - margin, centre + margin, (-1, 1))
+
+
+def ratio_difference(first: Floats, second: Floats, episodes: Sequence[str]) -> Estimate:
+    """The second geometric mean less the first, for paired ratios, by the delta method."""
+
+    def linearised(values: Floats) -> Floats:
+        logs = np.log(values)
+        centre = float(logs.mean())
+        return math.exp(centre) * (1 + logs - centre)
+
+    return mean(linearised(second) - linearised(first), episodes)
+
+
+def kappa(first: Sequence[str], second: Sequence[str], episodes: Sequence[str]) -> Estimate:
+    """Cohen's kappa between two labellings, with a seeded bootstrap over episodes. It needs two different labels."""
+    codes = _number([*first, *second])
+    (left, right), clusters = codes.reshape(2, -1), _number(episodes)
+    kinds, count = int(codes.max()) + 1, int(clusters.max()) + 1
+    if kinds == 1:
+        return EMPTY
+    tables = np.zeros((count, kinds, kinds))
+    np.add.at(tables, (clusters, left, right), 1)
+
+    def agreement(table: Floats) -> tuple[float, float]:
+        """Observed, and expected by chance."""
+        total = table.sum()
+        return float(np.trace(table) / total), float(table.sum(0) @ table.sum(1) / total**2)
+
+    random = np.random.default_rng(0)
+    draws = (agreement(tables[random.integers(count, size=count)].sum(0)) for _ in range(_RESAMPLES))
+    resampled = [(observed - chance) / (1 - chance) for observed, chance in draws if chance < 1]
+    low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+    observed, chance = agreement(tables.sum(0))
+    if math.isclose(low, high, abs_tol=1e-9):
+        # Every resample is alike, as with perfect agreement. The interval of the agreement rate still has width.
+        agreed = rate((left == right).astype(np.float64), episodes)
+        low, high = (((end or 0) - chance) / (1 - chance) for end in (agreed.low, agreed.high))
+    return _estimate((observed - chance) / (1 - chance), len(left), low, high, (-1, 1))
+
+
+def _estimate(value: float, n: int, low: float, high: float, bounds: tuple[float, float]) -> Estimate:
+    low, high = float(min(value, max(low, bounds[0]))), float(max(value, min(high, bounds[1])))
+    return Estimate(value, n, low if math.isfinite(low) else None, high if math.isfinite(high) else None)
+
+
+def _number(names: Sequence[str]) -> NDArray[np.intp]:
+    """Each name's rank among the distinct names, so that the order of the records never matters."""
+    ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
+    return np.array([ranks[name] for name in names], dtype=np.intp)
+
+
+def _t(degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
+
+
+def _margin(values: Floats, episodes: Sequence[str]) -> float:
+    """Half the width of the cluster-robust t interval of the mean."""
+    residuals = np.bincount(_number(episodes), values - values.mean())
+    count = len(residuals)
+    if count == 1:
+        return math.inf
+    return _t(count - 1) * math.sqrt(count / (count - 1) * float(residuals @ residuals)) / len(values)
+
+
+def _effective_size(values: Floats, episodes: Sequence[str]) -> float:
+    """How many independent samples these are worth (Korn and Graubard's design effect, with degrees of freedom).
+
+    At most their number; at least what they are worth if the steps of an episode always agree. The least is taken
+    where the samples cannot tell: one episode, or no variation at all.
+    """
+    n, sizes = len(values), np.bincount(_number(episodes))
+    least = n**2 / float(sizes @ sizes)
+    if len(sizes) == 1 or values.min() == values.max():
+        return least
+    independent, clustered = _t(n - 1) * float(values.std(ddof=1)) / math.sqrt(n), _margin(values, episodes)
+    return n if clustered <= independent else max(least, n * (independent / clustered) ** 2)
