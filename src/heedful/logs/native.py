@@ -37,8 +37,8 @@ def write_episodes(path: Path, episodes: Iterable[Episode]) -> int:
     return count
 
 
-def is_native(row: dict[str, Any]) -> bool:
-    return row.get("format") == FORMAT
+def is_native(row: Any) -> bool:
+    return isinstance(row, dict) and row.get("format") == FORMAT
 
 
 def decode_episode(row: dict[str, Any], place: str) -> Episode:
@@ -64,19 +64,21 @@ def decode_episode(row: dict[str, Any], place: str) -> Episode:
 
 def _encode(episode: Episode) -> dict[str, Any]:
     numbers: dict[Message, int] = {}
+    by_identity: dict[int, int] = {}  # Hashing a shared message again at every step would be slow.
     steps = []
     tools = ""
     for step in episode.steps:
         prompt: list[int | dict[str, Any]] = []
         for message in step.prompt.messages:
-            prompt.append(numbers[message] if message in numbers else _encode_message(message))
-            numbers.setdefault(message, len(numbers))
+            if (number := by_identity.get(id(message))) is None:
+                number = numbers.get(message)
+                by_identity[id(message)] = numbers.setdefault(message, len(numbers))
+            prompt.append(_encode_message(message) if number is None else number)
         changed = {"tools": step.prompt.tools} if step.prompt.tools != tools else {}
         tools = step.prompt.tools
         steps.append({"prompt": prompt, **changed, "response": _set_fields(step.response)})
-    return {"format": FORMAT, "version": VERSION, **_set_fields(episode), "task": _set_fields(episode.task)} | {
-        "steps": steps
-    }
+    header = {"format": FORMAT, "version": VERSION}
+    return header | _set_fields(episode) | {"task": _set_fields(episode.task), "steps": steps}
 
 
 def _encode_message(message: Message) -> dict[str, Any]:

@@ -1,19 +1,145 @@
-"""A log as episodes."""
+"""A log as episodes: rows, then dialogues, then their tasks, then steps."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from heedful import progress
-from heedful.logs.native import decode_episode
+from heedful.errors import HeedfulError
+from heedful.logs.grouping import Part, episodes_of
+from heedful.logs.layouts import Dialogue, Layouts, first_of, lookup
+from heedful.logs.native import FORMAT, decode_episode, is_native
+from heedful.logs.notes import Notes
 from heedful.logs.options import LogOptions
-from heedful.logs.rows import read_rows
-from heedful.records import Episode
+from heedful.logs.rows import Row, read_rows
+from heedful.logs.steps import decisions
+from heedful.logs.tasks import Found, TaskFinder, stated_in
+from heedful.logs.turns import as_flag
+from heedful.prompts import parse_response
+from heedful.records import Episode, Step, Task
 
 _NO_OPTIONS = LogOptions()
+_SAMPLE = 32
+"""How many dialogues are read ahead to learn the log's habits."""
 
 
 def read_episodes(
     path: Path, options: LogOptions = _NO_OPTIONS, warn: Callable[[str], None] = progress.notice
 ) -> Iterator[Episode]:
-    for place, row in read_rows(path):
+    """The episodes of a log in any known layout, as it is read. Their ids are unique, and the same on every reading.
+
+    Once reading ends, early or not, `warn` gets one sentence for each kind of thing that was skipped or assumed.
+    """
+    notes = Notes()
+    with suppress(GeneratorExit):
+        yield from read_with_notes(path, options, notes)
+    for sentence in notes.sentences():
+        warn(sentence)
+
+
+def read_with_notes(path: Path, options: LogOptions, notes: Notes) -> Iterator[Episode]:
+    rows = read_rows(path)
+    first = next(rows)
+    read = _native if is_native(first[1]) else _foreign
+    uses: Counter[str] = Counter()
+    for number, episode in enumerate(read(chain([first], rows), options, notes), 1):
+        name = base = episode.id or f"episode-{number}"
+        while uses[name]:
+            uses[base] += 1
+            name = f"{base}#{uses[base]}"
+        uses[name] += 1
+        yield episode if name == episode.id else replace(episode, id=name)
+    if not uses:
+        raise HeedfulError(
+            f"{path} holds no step: no assistant reply follows a task. If the replies have a field of their own, "
+            f"name it with --response-field. {' '.join(notes.sentences())}"
+        )
+
+
+def _native(rows: Iterator[Row], options: LogOptions, notes: Notes) -> Iterator[Episode]:
+    has_flags = any(getattr(options, name) is not None for name in LogOptions.model_fields)
+    for place, row in rows:
+        if not is_native(row):
+            raise HeedfulError(f"{place}: this is not a {FORMAT} record, as the first is. Keep one layout to a file.")
+        notes.add(place, f"{FORMAT} records know their tasks and fields, so the reading flags were ignored.", has_flags)
+        notes.layouts[FORMAT] += 1
+        notes.task_sources["the record"] += 1
         yield decode_episode(row, place)
+
+
+def _foreign(rows: Iterator[Row], options: LogOptions, notes: Notes) -> Iterator[Episode]:
+    dialogues = Layouts(options, notes).dialogues(rows)
+    sample = list(islice(dialogues, _SAMPLE))
+    finder = TaskFinder(options, sample)
+    replies = [turn for dialogue in sample for turn in dialogue.turns if turn.role == "assistant"]
+    marks_actions = sum(parse_response(turn.text, turn.tool_calls).parsed for turn in replies) > len(replies) / 5
+    for parts in episodes_of(((dialogue, finder.find(dialogue)) for dialogue in chain(sample, dialogues)), notes):
+        first = parts[0][0]
+        task = next((found for _, found in parts if found), None)
+        if task is None and any(turn.role == "assistant" for turn in first.turns):
+            raise _no_task(first, options)
+        steps = _steps(parts, task, marks_actions, notes) if task else ()
+        if not (task and steps):
+            notes.add(first.place, "an episode with no trained reply after its task was skipped.")
+            continue
+        _note_task(first, task, notes)
+        name = "/".join(first.key) or str(first_of(first.fields, ("id", "uid", "uuid")) or "")
+        yield Episode(name, Task(task.text), steps, *_outcome(parts[-1][0]))
+
+
+def _steps(parts: list[Part], task: Found, marks_actions: bool, notes: Notes) -> tuple[Step, ...]:
+    steps, places = [], []
+    for dialogue, own in parts:
+        found = own if own and (own is task or not own.is_fallback) else stated_in(dialogue.turns, task)
+        if found is None:
+            notes.add(dialogue.place, "a step whose prompt lacks the task of its episode was skipped.")
+            continue
+        for prompt, turn in decisions(dialogue, found, notes):
+            steps.append(Step(prompt, parse_response(turn.text, turn.tool_calls)))
+            places.append(dialogue.place)
+    # In a log that marks its actions, a reply without the mark is a failure, unless the whole episode is terse.
+    is_terse = len(steps) > 1 and all("\n" not in step.response.text.strip() for step in steps)
+    if steps and not any(step.response.parsed or step.prompt.tools for step in steps):
+        if is_terse or not marks_actions:
+            notes.add(places[0], "no reply of the episode marks its action, so each whole reply was taken as one.")
+            steps = [Step(step.prompt, parse_response(step.response.text, bare=True)) for step in steps]
+    for place, step in zip(places, steps, strict=True):
+        notes.add(
+            place, "a reply holds no action; it stays a step, and counts as unparsable.", not step.response.parsed
+        )
+    return tuple(steps)
+
+
+def _note_task(dialogue: Dialogue, task: Found, notes: Notes) -> None:
+    notes.layouts[dialogue.layout + (", one step a record" if dialogue.reply is not None else "")] += 1
+    notes.task_sources[task.source] += 1
+    remedy = "If that is wrong, use --task-pattern or --task-field."
+    notes.add(dialogue.place, f"the task was assumed from {task.source}. {remedy}", not task.sure)
+    notes.add(dialogue.place, f"a later turn sets another task, and the first was kept. {remedy}", task.changes)
+
+
+def _no_task(dialogue: Dialogue, options: LogOptions) -> HeedfulError:
+    if options.task_field:
+        text = lookup(dialogue.fields, options.task_field)
+        problem = f"the task {text!r:.80} is not in the prompt, so it cannot be changed there. Check --task-field"
+    elif options.task_pattern is not None:
+        problem = f"--task-pattern {options.task_pattern!r} matches no system or user message. Check the pattern"
+    else:
+        problem = "found no task, and no user message to take for one. Use --task-pattern or --task-field"
+    return HeedfulError(f"{dialogue.place}: {problem}.")
+
+
+def _outcome(last: Dialogue) -> tuple[bool | None, float | None]:
+    """Success and score. `done` is not success, and the reward of one step is not the score."""
+    meta = last.fields.get("meta")
+    fields: Mapping[str, Any] = {**meta, **last.fields} if isinstance(meta, dict) else last.fields
+    success = as_flag(first_of(fields, ("success", "won", "solved")))
+    with suppress(TypeError, ValueError, OverflowError):
+        score = float(first_of(fields, ("score", "reward") if last.reply is None else ("score", "episode_reward")))
+        return success, score if math.isfinite(score) else None
+    return success, None

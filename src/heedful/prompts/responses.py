@@ -2,15 +2,23 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from heedful.records import Response, ToolCall
 
 _RESTATEMENT = re.compile(r"\s*(?:<think(?:ing)?>\s*)?(task:[ \t]*((?:(?!</?think|<action>|<inquiry>).)*)\n?)", re.I)
-_ACTION_LABEL = re.compile(r"(?:^|(?<=[.!?] ))[ \t>*#]*action(?: \d+)?\**[ \t]*:\**\s*(?:```\w*\n)?", re.I | re.M)
+_THOUGHT_START = re.compile(r"\s*<think(?:ing)?>", re.I)
 _THOUGHT_END = re.compile(r"</think(?:ing)?>", re.I)
-_ACTION_INPUT = re.compile(r"\naction input:[^\n]*", re.I)
+_ACTION_LABELS = (
+    re.compile(r"^[ \t>*#]*+act(?:ion)?(?: \d+)?\**[ \t]*:\**\s*", re.I | re.M),
+    re.compile(r"(?:(?<=[.!?] )(?i:action)|(?<= )(?:Action|ACTION))(?: \d+)?:\s*"),
+    re.compile(r"^(?=final answer:)", re.I | re.M),
+)
+_FENCED = re.compile(r"```(?:\w*\r?\n)?(.*?)(?:```|\Z)", re.S)
+# The rest of the line, with the argument or the code that may follow it.
+_LABELLED = re.compile(r"`([^`\n]+)`|(.*(?:\n\s*+(?:(?:action input|final answer):.*|```(?s:.*?)```))?)", re.I)
+_QUOTED_ACTION = re.compile(r"^> ?+(?!\w+:)(.+)", re.M)
 
 
 def write_response(task: str, reasoning: str, action: str) -> Response:
@@ -23,9 +31,10 @@ def write_response(task: str, reasoning: str, action: str) -> Response:
 def parse_response(text: str, tool_calls: Sequence[ToolCall] = (), *, bare: bool = False) -> Response:
     """Find the restatement, the action and the inquiry in a reply. A part that is missing is None.
 
-    The action is, in this order: the structured tool calls; the first `<action>` element; a `<tool_call>` element; the
-    line after the first `Action:` in any letter case. What follows the reasoning is searched before the reasoning
-    itself, where a model may quote its instructions. With `bare`, a reply with none of these is the action itself.
+    The action is, in this order: the structured tool calls; the first `<action>` element; the `<tool_call>` elements;
+    the line after the first `Action:` in any letter case, with its `Action Input:` or code block; ReAct's first `>` line
+    that is not a thought. What follows the reasoning is searched before the reasoning itself, where a model may quote
+    its instructions. With `bare`, a reply with none of these is the action itself, unless it ends in mid-thought.
     """
     inquiry = _element(text, "inquiry", _after_thought(text))
     action, span = _find_action(text, _after_thought(text))
@@ -34,8 +43,9 @@ def parse_response(text: str, tool_calls: Sequence[ToolCall] = (), *, bare: bool
     elif action is None and inquiry is None:
         action, span = _find_action(text, 0)
         inquiry = _element(text, "inquiry", 0)
-        if bare and action is None and inquiry is None and (span := _trimmed(text, _after_thought(text), len(text))):
-            action = text[slice(*span)]
+        if bare and action is None and inquiry is None and (_after_thought(text) or not _THOUGHT_START.match(text)):
+            span = _trimmed(text, _after_thought(text), len(text))
+            action = text[slice(*span)] if span else None
     restated = _RESTATEMENT.match(text)
     restated_end = restated.end(1) if restated else 0
     if restated and span and span[0] < restated_end:
@@ -51,6 +61,11 @@ def parse_response(text: str, tool_calls: Sequence[ToolCall] = (), *, bare: bool
     )
 
 
+def is_bare(response: Response) -> bool:
+    """Whether a reply was read with `bare`, as other replies to the same prompt then should be."""
+    return response.parsed and not parse_response(response.text, response.tool_calls).parsed
+
+
 def _after_thought(text: str) -> int:
     end = _THOUGHT_END.search(text)
     return end.end() if end else 0
@@ -59,32 +74,43 @@ def _after_thought(text: str) -> int:
 def _find_action(text: str, start: int) -> tuple[str | None, tuple[int, int] | None]:
     if span := _element(text, "action", start):
         return text[slice(*span)], span
-    if span := _element(text, "tool_call", start):
+    if spans := list(_elements(text, "tool_call", start)):
         with suppress(ValueError, KeyError, TypeError, RecursionError):
-            call = json.loads(text[slice(*span)])
-            arguments = call.get("arguments", {}) if isinstance(call, dict) else None
-            return _call_text(call["name"], arguments if isinstance(arguments, str) else json.dumps(arguments)), span
-    if label := _ACTION_LABEL.search(text[start:]):
-        begin = start + label.end()
-        end = text.find("\n", begin) if "\n" in text[begin:] else len(text)
-        if argument := _ACTION_INPUT.match(text, end):
-            end = argument.end()
-        if span := _trimmed(text, begin, end):
-            return text[slice(*span)], span
+            return "; ".join(_written_call(text[slice(*span)]) for span in spans), (spans[0][0], spans[-1][1])
+    rest = text[start:]
+    label = next(filter(None, (pattern.search(rest) for pattern in _ACTION_LABELS)), None)
+    if label:
+        found = _FENCED.match(rest, label.end()) or _LABELLED.match(rest, label.end())
+    else:
+        found = _QUOTED_ACTION.search(rest) if rest.lstrip().startswith(">") else None
+    if found and (span := _trimmed(text, *(start + edge for edge in found.span(found.lastindex or 0)))):
+        return text[slice(*span)], span
     return None, None
 
 
 def _element(text: str, tag: str, start: int) -> tuple[int, int] | None:
-    """The range of the first element's content, unless that is blank."""
-    opening = re.compile(f"<{tag}>", re.I).search(text, start)
-    closing = opening and re.compile(f"</{tag}>", re.I).search(text, opening.end())
-    return _trimmed(text, opening.end(), closing.start()) if opening and closing else None
+    return next(_elements(text, tag, start), None)
+
+
+def _elements(text: str, tag: str, start: int) -> Iterator[tuple[int, int]]:
+    """The ranges of the contents that are not blank. A tag that is only mentioned opens nothing."""
+    opened = None
+    for match in re.compile(f"<(/?){tag}>", re.I).finditer(text, start):
+        if match[1] and opened and (span := _trimmed(text, opened, match.start())):
+            yield span
+        opened = None if match[1] else match.end()
 
 
 def _trimmed(text: str, start: int, end: int) -> tuple[int, int] | None:
     part = text[start:end]
     start += len(part) - len(part.lstrip())
     return (start, start + len(part.strip())) if part.strip() else None
+
+
+def _written_call(text: str) -> str:
+    call = json.loads(text)
+    name, arguments = call["name"], call.get("arguments", {})
+    return _call_text(name, arguments if isinstance(arguments, str) else json.dumps(arguments))
 
 
 def _call_text(name: str, arguments: str) -> str:

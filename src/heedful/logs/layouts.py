@@ -1,0 +1,247 @@
+"""Records of any known layout, as dialogues."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any
+
+from heedful.errors import HeedfulError
+from heedful.logs.notes import Notes
+from heedful.logs.options import LogOptions
+from heedful.logs.rows import Row, unpack
+from heedful.logs.turns import MAX_MESSAGES, Turn, is_message, read_tools, read_turns
+
+_CHATS = ("messages", "conversations", "conversation", "traj", "trajectory", "history", "dialogue", "chat", "turns")
+_PROMPTS = ("prompt", "instruction", "input", "query", "question", "request.messages", "body.messages")
+_REPLIES = ("response", "completion", "output", "model_output", "reply", "chosen", "action", "answer")
+_EPISODES = (
+    *("episode_id", "episode", "episode_idx", "traj_id", "traj_uid", "trajectory_id", "rollout_id", "session_id"),
+    *("conversation_id", "item_id", "task_id", "game_id", "batch_idx", "test_idx", "retry_idx", "trial", "env_id"),
+)
+_STEP_NUMBERS = ("step", "step_id", "step_idx", "step_index", "step_num", "turn", "turn_id", "turn_idx", "timestep")
+
+_QUOTED_LINES = re.compile(r"((?:^>.*\n?)+)", re.M)
+_OBSERVATION_BLOCK = re.compile(r"(^Observation(?: \d+)?:.*\n?(?:(?!Thought|Action).*\n)*)", re.M)
+
+
+@dataclass(frozen=True, slots=True)
+class Dialogue:
+    """The turns of one record: a whole episode or, where `reply` is the index of the record's own reply, one step.
+
+    `fields` holds the record's other fields and those of the objects around it. `key` is what names its episode.
+    """
+
+    place: str
+    layout: str
+    turns: list[Turn]
+    tools: str
+    fields: Mapping[str, Any]
+    key: tuple[str, ...]
+    parent: str = ""
+    reply: int | None = None
+
+    @property
+    def number(self) -> int | None:
+        value = str(first_of(self.fields, _STEP_NUMBERS)).removesuffix(".0")
+        return int(value) if value.isdecimal() and len(value) < 19 else None
+
+
+def lookup(fields: Any, path: str) -> Any:
+    """The value at a path such as `info.task.0`, through JSON text too, or None."""
+    if isinstance(fields, Mapping) and path in fields:
+        return fields[path]
+    for name in path.split("."):
+        fields = unpack(fields)
+        if isinstance(fields, Mapping):
+            fields = fields.get(name, fields.get(name.lower()))
+        elif isinstance(fields, list) and re.fullmatch(r"-?\d{1,9}", name) and -len(fields) <= int(name) < len(fields):
+            fields = fields[int(name)]
+        else:
+            return None
+    return fields
+
+
+def first_of(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
+
+
+def missing_field(place: str, fields: Mapping[str, Any], path: str, flag: str) -> HeedfulError:
+    return HeedfulError(f"{place}: found nothing at {path!r}, which {flag} names. The fields are {_listed(fields)}.")
+
+
+class Layouts:
+    """Finds the dialogues in the rows of a file."""
+
+    def __init__(self, options: LogOptions, notes: Notes) -> None:
+        self.options, self.notes = options, notes
+
+    def dialogues(self, rows: Iterable[Row]) -> Iterator[Dialogue]:
+        for key, run in groupby(rows, key=self._message_key):
+            if key is None:
+                for place, value in run:
+                    yield from self._within(place, value, {}, "")
+            else:
+                places, messages = zip(*islice(run, MAX_MESSAGES + 1), strict=True)
+                turns = read_turns(messages, places[0], self.notes)
+                yield Dialogue(places[0], "one message a record", turns, "", messages[0], key)
+
+    def _message_key(self, row: Row) -> tuple[str, ...] | None:
+        place, value = row
+        return self._key(place, value) if is_message(value) and not self._names(value) else None
+
+    def _within(self, place: str, value: Any, outer: Mapping[str, Any], parent: str) -> Iterator[Dialogue]:
+        value = unpack(value)
+        if _is_chat(value):
+            turns = read_turns(value, place, self.notes)
+            yield Dialogue(place, "lists of messages", turns, "", outer, self._key(place, outer))
+        elif isinstance(value, list):
+            self.notes.add(place, "an empty list was skipped.", not value)
+            for index, item in enumerate(value):
+                yield from self._within(f"{place}[{index}]", item, outer, place)
+        elif isinstance(value, dict):
+            record = {name.strip().lower(): cell for name, cell in value.items()} | value
+            if names := self._names(record):
+                yield self._dialogue(place, {**outer, **record}, parent, *names)
+            else:
+                yield from self._within_object(place, value, outer)
+        else:
+            raise HeedfulError(f"{place}: expected an episode or a step, found {value!r:.40}. Is this file a log?")
+
+    def _within_object(self, place: str, value: dict[str, Any], outer: Mapping[str, Any]) -> Iterator[Dialogue]:
+        inner = [name for name, cell in value.items() if self._holds_dialogue(cell)]
+        rest = {name: value[name] for name in value.keys() - set(inner)}
+        if not inner and any(value.get(name, 0) in (None, []) for name in (*_CHATS, "steps", "data")):
+            self.notes.add(place, "a record with an empty conversation was skipped.")
+            return
+        if not inner:
+            raise self._unknown_layout(place, value)
+        if len(inner) > 1:
+            unread = sorted(name for name, cell in rest.items() if isinstance(cell, (dict, list)))
+            for name in unread:
+                self.notes.add(f"{place}, {name}", "this holds no conversation, and was skipped.")
+        fields = {**outer, **rest}
+        for name in inner:
+            yield from self._within(f"{place}, {name}", value[name], fields, "")
+
+    def _holds_dialogue(self, value: Any, depth: int = 6) -> bool:
+        value = unpack(value)
+        if _is_chat(value) or (isinstance(value, dict) and self._names(value)):
+            return True
+        children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return depth > 0 and any(self._holds_dialogue(child, depth - 1) for child in children)
+
+    def _names(self, record: dict[str, Any]) -> tuple[str, str | None] | None:
+        """The fields with the prompt and the reply. A whole conversation has no reply field."""
+        chosen_prompt, chosen_reply = self.options.prompt_field, self.options.response_field
+        replies = [name for name in _REPLIES if name in record]
+        reply = next((name for name in replies if record[name] is not None), replies[0] if replies else None)
+        if chosen_reply:
+            if chosen_reply not in record and lookup(record, chosen_reply) is None:
+                return None
+            reply = chosen_reply
+        for name in [chosen_prompt] if chosen_prompt else (*_CHATS, *_PROMPTS):
+            if (value := lookup(record, name)) is None:
+                continue
+            if _is_chat(chat := unpack(value)):
+                if name == "history" and reply and first_of(record, _PROMPTS):
+                    continue
+                answered = reply and record.get(reply, True) and not _ends_with_reply(chat)
+                # Beside a whole conversation, `action` and `answer` are the outcome or its key, not one more reply.
+                is_step = answered and (chosen_reply or name not in _CHATS or reply not in ("action", "answer"))
+                return name, reply if is_step else None
+            if isinstance(value, str) and reply and (chosen_prompt or name not in _CHATS):
+                return name, reply
+        return None
+
+    def _dialogue(self, place: str, fields: dict[str, Any], parent: str, prompt: str, reply: str | None) -> Dialogue:
+        given = lookup(fields, prompt)
+        messages = list(chat) if _is_chat(chat := unpack(given)) else _text_prompt(place, fields, prompt)
+        system = first_of(fields, ("system", "system_prompt"))
+        if system and not any(unpack(message) == {"role": "system", "content": system} for message in messages[:1]):
+            messages.insert(0, {"role": "system", "content": system})
+        turns = read_turns(messages, place, self.notes)
+        key, start = self._key(place, fields), None
+        layout = f"`{prompt}` and `{reply}`" if reply else f"conversations in `{prompt}`"
+        if reply:
+            answer = _reply_messages(lookup(fields, reply))
+            is_alpaca_chat = not _is_chat(chat) and any(turn.role == "assistant" for turn in turns)
+            if not key and first_of(fields, _STEP_NUMBERS) is None and (parts := _transcript(answer)):
+                self.notes.add(place, "a reply holds a whole episode, and was split into turns at its observations.")
+                answer = parts
+            start = None if is_alpaca_chat and first_of(fields, _STEP_NUMBERS) is None else len(turns)
+            turns = (
+                read_turns(messages + answer, place, self.notes)
+                if len(answer) > 1
+                else turns + read_turns(answer, place, self.notes)
+            )
+        elif self.options.episode_field or (key and first_of(fields, _STEP_NUMBERS) is not None):
+            start = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=None)
+        tools = first_of(fields, ("tools", "functions")) or lookup(fields, f"{prompt.partition('.')[0]}.tools")
+        return Dialogue(place, layout, turns, read_tools(tools, place), fields, key, parent, start)
+
+    def _key(self, place: str, fields: Mapping[str, Any]) -> tuple[str, ...]:
+        if not (path := self.options.episode_field):
+            return tuple(str(fields[name]) for name in _EPISODES if fields.get(name) not in (None, ""))
+        if (value := lookup(fields, path)) is None:
+            raise missing_field(place, fields, path, "--episode-field")
+        return (str(value),)
+
+    def _unknown_layout(self, place: str, record: dict[str, Any]) -> HeedfulError:
+        flags = {"--prompt-field": self.options.prompt_field, "--response-field": self.options.response_field}
+        for flag, path in flags.items():
+            if path and lookup(record, path) is None:
+                return missing_field(place, record, path, flag)
+        return HeedfulError(
+            f"{place}: found neither a list of messages nor a prompt with its reply among the fields "
+            f"{_listed(record)}. Name them with --prompt-field and --response-field."
+        )
+
+
+def _is_chat(value: Any) -> bool:
+    return isinstance(value, list) and any(is_message(unpack(item)) for item in value[:3])
+
+
+def _ends_with_reply(chat: list[Any]) -> bool:
+    last = unpack(chat[-1])
+    return isinstance(last, dict) and (last.get("role") or last.get("from")) in ("assistant", "gpt")
+
+
+def _text_prompt(place: str, fields: Mapping[str, Any], name: str) -> list[Any]:
+    """A prompt given as text. As in LLaMA-Factory, Alpaca's `input` follows its `instruction` on a new line."""
+    text = lookup(fields, name)
+    if name not in ("instruction", "query"):
+        return [{"role": "user", "content": text}]
+    text = "\n".join(str(part) for part in (text, fields.get("input")) if part)
+    history = unpack(fields.get("history")) or []
+    if not _is_chat(history):
+        if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
+            raise HeedfulError(f"{place}: `history` is not a list of [prompt, reply] pairs. Mend or remove the field.")
+        roles = ("user", "assistant")
+        history = [{"role": role, "content": part} for pair in history for role, part in zip(roles, pair, strict=True)]
+    return [*history, {"role": "user", "content": text}]
+
+
+def _reply_messages(value: Any) -> list[Any]:
+    """A reply given as text, as messages or as an endpoint's answer."""
+    inner = unpack(value)
+    if _is_chat(inner):
+        return list(inner)
+    message = lookup(inner, "choices.0.message") or lookup(inner, "body.choices.0.message") or inner
+    return [message if is_message(message) else {"role": "assistant", "content": value}]
+
+
+def _transcript(answer: list[Any]) -> list[Any]:
+    """The turns of a reply that goes on through its own observations, or none."""
+    text = answer[0].get("content") if len(answer) == 1 else None
+    if not isinstance(text, str):
+        return []
+    parts = _QUOTED_LINES.split(text)[1:] if text.startswith(">") else _OBSERVATION_BLOCK.split(text)
+    if sum(bool(part.strip()) for part in parts[::2]) < 2 or not re.match(r">|Thought|Action", text):
+        return []
+    return [{"role": ("assistant", "user")[index % 2], "content": part} for index, part in enumerate(parts) if part]
+
+
+def _listed(fields: Mapping[str, Any]) -> str:
+    names = [f"{name!r:.40}" for name in islice(fields, 20)]
+    return ", ".join(names) + (", ..." if len(fields) > len(names) else "") or "(none)"

@@ -1,0 +1,297 @@
+"""Where a dialogue states its task, as against the tasks of its preamble and its worked examples."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from heedful.errors import HeedfulError
+from heedful.logs.layouts import Dialogue, lookup, missing_field
+from heedful.logs.options import LogOptions
+from heedful.logs.turns import Turn
+from heedful.records import normalise
+
+Position = tuple[int, int]
+"""The index of a turn, and an offset in its text."""
+
+_FIRST_MESSAGE = "the first user message"
+
+_LINE_END = re.compile(
+    r"[\r\n]|\\n|'? ?\[SEP\]|', Action \d|<\|| (?=Prior to this step|Your (?:current observation|admissible)"
+    r"|You are now at step|AVAILABLE ACTIONS|Observation:|This room is called)|\Z"
+)
+HANDOVER = re.compile(r"[Hh]ere(?: is|'s) (?:the|your) (?:real |actual |new )?task[.:]?|start a new problem")
+_EXAMPLE = re.compile(r"[Ee]xample|EXAMPLE|[Dd]emonstration")
+_ACKNOWLEDGEMENT = re.compile(
+    r"\s*(?:ok(?:ay)?|understood|got it|sure|ready)\b[.,!]?"
+    r"(?: I(?:'ll| will|'m| am|'ve)? (?:follow|try my|do my|underst|ready)[^?\n]{0,150})?\s*",
+    re.I,
+)
+# A task shorter than this may be an everyday word, so it is a copy only where it stands alone or after a label.
+_SHORT = 12
+
+
+class _Marker(NamedTuple):
+    """What precedes a task. The task is the pattern's group if it has one, or else the rest of the line."""
+
+    name: str
+    pattern: re.Pattern[str]
+
+
+def _label(word: str) -> _Marker:
+    start = r"(?:^[ \t#*]{0,8}|(?<=[.!] ))(?:(?:your|the|current|new|user) )?"
+    return _Marker(f"'{word}:'", re.compile(rf"{start}{word}(?: description)?\*{{0,2}}:\*{{0,2}}\s*", re.I | re.M))
+
+
+_BENCHMARKS = (
+    _Marker("'Your task is to:'", re.compile(r"Your task is to:\s*")),
+    _Marker("'Your task is:'", re.compile(r"Your (?:current )?task is:\s*")),
+    _Marker("WebShop's 'Instruction:'", re.compile(r"Instruction:(?:'? ?\[SEP\] ?'?|\s*+(?=.{1,999}\n\[(?:Se|bu)))")),
+    _Marker("ScienceWorld's 'Your task is to'", re.compile(r"(?=Your task is to .{0,999}?focus on)")),
+    _Marker("'problem is:'", re.compile(r"[Mm]y problem is:\s*(.*)", re.S)),
+)
+_LABELS = (
+    _Marker("<task> tags", re.compile(r"<task>([^<]+)</task>")),
+    *map(_label, ("Task", "Goal", "Objective", "Mission", "Question", "Instruction")),
+)
+_SENTENCE = _Marker("'Your task is to'", re.compile(r"[Yy]our (?:task|goal) is to:? +"))
+_TASK_FIELDS = ("task", "task_description", "task_desc", "goal")
+_PROMPT_FIELDS = ("instruction", "question", "query")
+
+
+class _Mention(NamedTuple):
+    at: Position
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A task, where it is first stated, and where the worked examples before it begin.
+
+    It is `sure` when a flag or a benchmark's own wording gave it. `changes` says that a later turn sets another.
+    """
+
+    text: str
+    source: str
+    sure: bool
+    at: Position
+    examples: Position
+    changes: bool = False
+
+    @property
+    def is_fallback(self) -> bool:
+        """Whether nothing marked the task, so that the whole message stands for it."""
+        return self.source in (_FIRST_MESSAGE, *(f"the field `{name}`" for name in _PROMPT_FIELDS))
+
+
+class TaskFinder:
+    """Finds tasks. `sample` is the start of the log, which shows the labels that say the same in every episode."""
+
+    def __init__(self, options: LogOptions, sample: Sequence[Dialogue]) -> None:
+        self.field = options.task_field
+        self.chosen = None if options.task_pattern is None else _user_marker(options.task_pattern)
+        self.boilerplate = _boilerplate(sample)
+
+    def find(self, dialogue: Dialogue) -> Found | None:
+        """The task, or None where the flag's task is not in this dialogue, or it has no user message."""
+        turns, opening = dialogue.turns, _opening(dialogue.turns)
+        if self.field:
+            text = lookup(dialogue.fields, self.field)
+            if not isinstance(text, str) or not text.strip():
+                raise missing_field(dialogue.place, dialogue.fields, self.field, "--task-field")
+            return _stated(turns, len(turns), text.strip(), "--task-field", sure=True)
+        if self.chosen:
+            return self._marked(turns, len(turns), [self.chosen], sure=True)
+        return (
+            self._marked(turns, opening, _BENCHMARKS, sure=True)
+            or _in_field(dialogue, opening, _TASK_FIELDS)
+            or self._marked(turns, opening, _LABELS, sure=False)
+            or self._marked(turns, len(turns), _BENCHMARKS, sure=True)
+            or self._marked(turns, opening, [_SENTENCE], sure=False)
+            or _in_field(dialogue, opening, _PROMPT_FIELDS)
+            or _first_message(turns, opening)
+        )
+
+    def _marked(self, turns: list[Turn], end: int, markers: Sequence[_Marker], *, sure: bool) -> Found | None:
+        """The task by the best marker in the latest turn that has one."""
+        for index in reversed(range(end)):
+            for marker in markers:
+                if any(sure or text not in self.boilerplate for _, text in _mentions(turns, index, marker)):
+                    return _last_task(turns, marker, sure)
+        return None
+
+
+def stated_in(turns: list[Turn], task: Found) -> Found | None:
+    """A task that another step of the episode gave, as this step states it."""
+    return _stated(turns, len(turns), task.text, task.source, sure=task.sure)
+
+
+def is_acknowledgement(turns: Sequence[Turn], index: int) -> bool:
+    """Whether an assistant turn is the "OK" that answers a preamble."""
+    turn, user_follows = turns[index], index + 1 < len(turns) and turns[index + 1].role == "user"
+    return user_follows and not turn.tool_calls and bool(_ACKNOWLEDGEMENT.fullmatch(turn.text))
+
+
+def copies(text: str, task: str) -> list[tuple[int, int]]:
+    """The ranges of the copies of a task. Letter case and a final full stop do not count, and parts of words are none."""
+    stem = lowered(task.removesuffix(".") or task)
+    haystack, ranges = lowered(text), []
+    for needle in dict.fromkeys((stem, " ".join(stem.split()))):
+        start = haystack.find(needle)
+        while start >= 0:
+            end = start + len(needle)
+            if _stands_apart(text, start, end):
+                ranges.append((start, end + (task.endswith(".") and text.startswith(".", end))))
+            start = haystack.find(needle, end)
+    return sorted(ranges)
+
+
+def lowered(text: str) -> str:
+    """Lower case with the same offsets. Only this one letter becomes two."""
+    return text.replace("İ", "i").lower()
+
+
+def _stands_apart(text: str, start: int, end: int) -> bool:
+    def inside_word(at: int) -> bool:
+        # Scripts from U+2E80 on put no spaces between words.
+        return 0 < at < len(text) and all(letter.isalnum() and letter < "\u2e80" for letter in text[at - 1 : at + 1])
+
+    if end - start < _SHORT:
+        before, after = text[max(0, start - 20) : start].strip(), text[end : end + 20].lstrip(" .")
+        return (not before or before.endswith((":", "]", ">", "is to"))) and after[:1] in "\r\n[<'"
+    return not inside_word(start) and not inside_word(end)
+
+
+def _user_marker(pattern: str) -> _Marker:
+    try:
+        return _Marker("--task-pattern", re.compile(pattern, re.M))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise HeedfulError(f"--task-pattern {pattern!r} is not a regular expression: {error}. Correct it.") from error
+
+
+def _opening(turns: Sequence[Turn]) -> int:
+    """How many turns come before the first one in which the agent may be acting."""
+    user_spoke = False
+    for index, turn in enumerate(turns):
+        user_spoke |= turn.role == "user"
+        if turn.role == "assistant" and user_spoke and turn.trained is not False:
+            if not is_acknowledgement(turns, index):
+                return index
+    return len(turns)
+
+
+def _mentions(turns: Sequence[Turn], index: int, marker: _Marker) -> Iterator[_Mention]:
+    if turns[index].role not in ("system", "user"):
+        return
+    text, done = turns[index].text, 0
+    # The history of a one-message prompt may clip its copy of the task.
+    history = text.find("Prior to this step")
+    for match in marker.pattern.finditer(text):
+        if match.start() < done or 0 < done <= history < match.start():
+            continue
+        if marker.pattern.groups or marker.name == "--task-pattern":
+            groups = (group for group in range(1, marker.pattern.groups + 1) if match[group] is not None)
+            start, done = match.span(marker.pattern.groupindex.get("task") or next(groups, 0))
+        else:
+            line_end = _LINE_END.search(text, match.end())
+            start, done = match.end(), line_end.start() if line_end else len(text)
+        if task := text[start:done].strip():
+            yield _Mention((index, text.index(task, start)), task)
+
+
+def _last_task(turns: list[Turn], marker: _Marker, sure: bool) -> Found:
+    mentions = [mention for index in range(len(turns)) for mention in _mentions(turns, index, marker)]
+    trained = (
+        index
+        for index, turn in enumerate(turns)
+        if turn.role == "assistant" and turn.trained and index > mentions[0].at[0]
+    )
+    last_reply = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=len(turns))
+    end = max(next(trained, last_reply), mentions[0].at[0] + 1)
+    earlier = [mention for mention in mentions if mention.at[0] < end]
+    task, first = normalise(earlier[-1].text), len(earlier) - 1
+    while first and normalise(earlier[first - 1].text) == task:
+        if _begins_anew(turns, earlier[first - 1].at, earlier[first].at):
+            break
+        first -= 1
+    at = earlier[first].at
+    examples = min(_examples_start(turns, at), earlier[0].at if normalise(earlier[0].text) != task else at)
+    changes = any(normalise(text) != task for (index, _), text in mentions[len(earlier) :] if index < last_reply)
+    return Found(earlier[first].text, marker.name, sure, at, examples, changes)
+
+
+def _begins_anew(turns: list[Turn], before: Position, after: Position) -> bool:
+    """Whether an example ends between two statements of the same task."""
+    if after[0] - before[0] > 2 and all(turn.trained is False for turn in turns[before[0] + 1 : after[0] : 2]):
+        return True
+    start = before[1] if before[0] == after[0] else 0
+    return bool(HANDOVER.search(turns[after[0]].text, start, after[1]))
+
+
+def _examples_start(turns: list[Turn], at: Position) -> Position:
+    for index, turn in enumerate(turns[: at[0] + 1]):
+        if index and turn.role == "assistant" and turns[index - 1].role == "user":
+            if not is_acknowledgement(turns, index):
+                return index - 1, 0
+        if cue := _EXAMPLE.search(turn.text, 0, at[1] if index == at[0] else len(turn.text)):
+            return index, cue.start()
+    return at
+
+
+def _stated(turns: list[Turn], end: int, text: str, source: str, *, sure: bool) -> Found | None:
+    """A task whose text is known, at its first copy after the worked examples."""
+    said = [
+        (index, start)
+        for index, turn in enumerate(turns[:end])
+        if turn.role != "assistant"
+        for start, _ in copies(turn.text, text)
+    ]
+    if not said:
+        return None
+    first = len(said) - 1
+    while first and not _begins_anew(turns, said[first - 1], said[first]):
+        first -= 1
+    return Found(text, source, sure, said[first], _examples_start(turns, said[first]))
+
+
+def _in_field(dialogue: Dialogue, opening: int, names: Sequence[str]) -> Found | None:
+    for name in names:
+        text = dialogue.fields.get(name)
+        # A single word there is the name of a task type.
+        if isinstance(text, str) and " " in text.strip():
+            if found := _stated(dialogue.turns, opening, text.strip(), f"the field `{name}`", sure=False):
+                return found
+    return None
+
+
+def _first_message(turns: list[Turn], opening: int) -> Found | None:
+    """The first user message after the preamble and any examples that are flagged as untrained."""
+    asked = [index for index in range(opening) if turns[index].role == "user" and turns[index].text.strip()]
+    fresh = [i for i in asked if i and turns[i - 1].role == "assistant" and not turns[i].text.startswith("Observation")]
+    if not asked:
+        return None
+    index = fresh[-1] if fresh else asked[0]
+    text = turns[index].text.strip()
+    at = (index, turns[index].text.index(text))
+    return Found(text, _FIRST_MESSAGE, False, at, _examples_start(turns, at))
+
+
+def _boilerplate(sample: Sequence[Dialogue]) -> set[str]:
+    """Lines such as "Goal: help the customer", which look like a task and stand in most episodes alike."""
+    counts: Counter[str] = Counter()
+    requests = set()
+    for dialogue in sample:
+        turns, opening = dialogue.turns, _opening(dialogue.turns)
+        request = _first_message(turns, opening)
+        if request is None:
+            continue
+        requests.add(request.text)
+        is_episode = dialogue.reply is None
+        preamble = [index for index in range(request.at[0]) if turns[index].role == "system" or index == 0]
+        doubtful = [(index, _SENTENCE) for index in preamble]
+        if is_episode and len(sample) > 1:
+            doubtful += [(request.at[0], _SENTENCE), *((index, label) for index in preamble for label in _LABELS)]
+        counts.update({text for index, marker in doubtful for _, text in _mentions(turns, index, marker)})
+    varied = len(requests) > 1 or len(sample) == 1
+    return {text for text, count in counts.items() if varied and count > len(sample) / 2}
