@@ -149,6 +149,12 @@ class Engine:
                 return True
         return False
 
+    def stuck(self, state: State, goal: Goal) -> bool:
+        """Whether the player holds a useless object that fits nowhere, which some official rooms allow."""
+        if state.held is None or (kind := self.room.kinds[state.held]) == goal.object:
+            return False
+        return not any((place, kind) in self.room.fits for place in self.room.of_kind)
+
     def possible_goals(self) -> Iterator[Goal]:
         """Every goal that can be reached in this room, in a fixed order."""
         room = self.room

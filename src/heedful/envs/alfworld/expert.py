@@ -146,7 +146,7 @@ class Expert:
 
     def _treat(self, held: str) -> Iterator[Option]:
         verb, kind, appliance = self.goal.verb, self.goal.object, APPLIANCES[self.goal.verb]
-        for receptacle in sorted(self.room.of_kind[appliance][::-1], key=self._effort):
+        for receptacle in sorted(self._of_kind(appliance), key=self._effort):
             if receptacle not in self.here:
                 yield f"go to {receptacle.name}", f"To {verb} the {kind}, I need the {appliance}."
             elif (verb, held) in self.room.allows:
@@ -156,7 +156,7 @@ class Expert:
 
     def _deliver(self, held: str) -> Iterator[Option]:
         kind, destination = self.goal.object, self.goal.destination
-        places = list(reversed(self.room.of_kind.get(destination, ())))
+        places = self._of_kind(destination)
         if self.goal.count > 1:  # Both must end in the same receptacle.
             places = [r for thing, r in self._seen(kind) if r.kind == destination and thing != held] or places
         for receptacle in sorted(places, key=self._effort):
@@ -180,6 +180,10 @@ class Expert:
         if receptacle in self.here or receptacle.name in self.memory.searched:
             return receptacle not in self.here, not self.state.can_reach(receptacle)
         return True, receptacle.kind in USUALLY_SHUT
+
+    def _of_kind(self, kind: str) -> Sequence[Receptacle]:
+        """Lowest number first: the room lists them the other way."""
+        return self.room.of_kind[kind][::-1]
 
     def _seen(self, kind: str) -> list[tuple[str, Receptacle]]:
         return [

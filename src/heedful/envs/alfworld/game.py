@@ -22,7 +22,7 @@ class AlfGame(Game):
         self.task = task
         self.goal = _goal(task)
         self.state = engine.room.start
-        self.memory = Memory()
+        self.memory = Memory().after(("go", "", None), self.state, engine.here(self.state))
         self._commands = engine.commands(self.state)
         self._show(engine.intro(task.text))
 
@@ -103,7 +103,7 @@ class AlfGame(Game):
         return {}
 
     def _expert(self, goal: Goal) -> Expert | None:
-        if goal not in self._possible or self.engine.solved(self.state, goal):
+        if goal not in self._possible or self.engine.solved(self.state, goal) or self.engine.stuck(self.state, goal):
             return None
         return Expert(self.engine, self.state, self.memory, goal)
 

@@ -159,7 +159,7 @@ def _recognise_grammar(text: str, has_help: bool) -> Grammar:
     consistent = grammar.put_in_on == (_OLD_PUT_ANSWER[0] in text)
     for old, new in (_OLD_ARRIVAL, _OLD_PUT, _OLD_PUT_ANSWER):
         text = text.replace(old, new)
-    if not consistent or _digest(text) != _GRAMMAR or (has_help and HELP not in help_rule.replace("\\n", "\n")):
+    if not consistent or _digest(text) != _GRAMMAR or (has_help and HELP not in re.sub(r"\r\n|\\n", "\n", help_rule)):
         raise ValueError("unknown grammar: its wording is not that of an official release")
     return grammar
 

@@ -11,6 +11,8 @@ from heedful.files import read_text
 from heedful.records import Task
 
 GAMES = "json_2.1.1"
+UNFINISHED = ".unfinished"
+"""A file that lies in `GAMES` while a download is under way."""
 
 _VALID = ("valid_seen", "valid_unseen")
 SPLITS = {
@@ -36,6 +38,8 @@ class OfficialGames:
             raise HeedfulError(f"{data} is not a folder. {_REMEDY}")
         self._data = data
         self._root = data / GAMES if (data / GAMES).is_dir() else data
+        if (self._root / UNFINISHED).exists():
+            raise HeedfulError(f"The download of {self._root} is unfinished. Run `heedful data alfworld` again.")
         self._tasks: dict[str, Task] = {}
 
     def ids(self, split: str) -> list[str]:

@@ -62,9 +62,9 @@ def fact(part: str, old: Goal, new: Goal, sentence: str, at_appliance_stage: boo
     if part == "object":
         return _either(f"Is {task} about {{}}?", _a(new.object), _a(old.object))
     if part == "destination":
-        ends = "Does {0} use {1}?" if new.verb == "examine" else "Does {0} end with something {1}?"
-        phrase = _a if new.verb == "examine" else _at
-        return Fact(ends.format(task, phrase(new.destination)), ends.format(task, phrase(old.destination)))
+        if new.verb == "examine":
+            return _either(f"Does {task} use {{}}?", _a(new.destination), _a(old.destination))
+        return _either(f"In {task}, should the {new.object} end up {{}}?", _at(new.destination), _at(old.destination))
     if at_appliance_stage and new.verb in APPLIANCES:
         question = f"Is {{}} the right appliance for {new.verb}ing {_a(new.object)}?"
         return _either(question, _a(APPLIANCES[new.verb]), _a(APPLIANCES[old.verb]))
