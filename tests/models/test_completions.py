@@ -47,6 +47,12 @@ def test_the_forms_of_a_reply(body, reply):
         (200, {"error": {"message": "?", "code": "invalid_api_key"}}, Cause.KEY),
         (400, [{"error": {"message": "The input exceeds the maximum number of tokens"}}], Cause.PROMPT),
         (403, {"error": {"message": "Your input was flagged"}}, Cause.PROMPT),
+        (
+            400,
+            {"detail": "The prompt has 231 tokens, but the model takes at most 128 (`--max-model-len`)."},
+            Cause.PROMPT,
+        ),
+        (524, "The origin is taking too long", Cause.PASSING),
         (422, {"detail": [{"msg": "Field required"}]}, Cause.REFUSED),
         (429, {"error": {"message": "Too many tokens, please wait before trying again."}}, Cause.PASSING),
         (500, {"error": {"message": "The model took too long to answer"}}, Cause.PASSING),

@@ -15,7 +15,7 @@ from heedful.models.base import Reply
 from heedful.records import ToolCall
 
 _PROMPT_FAULT = re.compile(
-    r"context.(?:length|window|size|limit)|maximum model length|(?<!took )too long|request too large"
+    r"context.(?:length|window|size|limit)|max(?:imum)?.model.len|(?<!took )too long|request too large"
     r"|exceeds the maximum number of tokens|content.(?:filter|policy|management)|flagged|invalid_prompt",
     re.I,
 )
@@ -111,7 +111,7 @@ def _stop_end(text: str, stops: Sequence[str], start: int) -> int | None:
 def _cause(status: int, said: str) -> Cause:
     if status == 402 or _NO_CREDIT.search(said):
         return Cause.CREDIT
-    if status == 413 or (status not in (401, 404, 408, 503, 504) and _PROMPT_FAULT.search(said)):
+    if status == 413 or (status in (200, 400, 403, 422, 429, 500) and _PROMPT_FAULT.search(said)):
         return Cause.PROMPT
     if status in (401, 403, 407) or "invalid_api_key" in said:
         return Cause.KEY

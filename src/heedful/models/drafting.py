@@ -1,0 +1,67 @@
+"""What the back ends that see token ids have in common."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+
+from heedful.models.base import Advance, Reply, Sampler, Sampling
+from heedful.models.decoding import Draft
+from heedful.prompts.tokens import Codec, PromptTokens, TooLong
+from heedful.records import Prompt
+
+_DEFAULT_MAX_TOKENS = 512
+
+
+class DraftingSampler(Sampler):
+    """Turns prompts into drafts and finished drafts into replies. A back end completes the drafts."""
+
+    def __init__(self, name: str, codec: Codec) -> None:
+        super().__init__(name)
+        self.codec = codec
+
+    def generate(
+        self,
+        prompts: Sequence[Prompt],
+        sampling: Sampling,
+        seeds: Sequence[int] | None = None,
+        advance: Advance | None = None,
+    ) -> list[Reply]:
+        max_tokens = sampling.max_tokens or min(_DEFAULT_MAX_TOKENS, self.codec.max_length // 4)
+        drafts: dict[tuple[tuple[int, ...], int], Draft] = {}
+        outcomes: list[Draft | TooLong] = []
+        for prompt, seed in zip(prompts, seeds or range(len(prompts)), strict=True):
+            try:
+                ids = self._counted(self.codec.encode_prompt(prompt, max_tokens)).ids
+            except TooLong as error:
+                outcomes.append(error)
+                continue
+            key = (ids, seed if sampling.temperature else 0)
+            outcomes.append(drafts.setdefault(key, Draft(ids, max_tokens, random.Random(seed))))
+        if advance:
+            advance(len(prompts) - len(drafts))
+        for count in self._complete(list(drafts.values()), sampling):
+            if advance:
+                advance(count)
+        return [self._reply(outcome) for outcome in outcomes]
+
+    @abstractmethod
+    def _complete(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[int]:
+        """Extend each draft until it ends or reaches its length, and yield the size of each finished batch."""
+
+    def _counted(self, prompt: PromptTokens) -> PromptTokens:
+        self.usage["prompt_tokens"] += len(prompt.ids)
+        if prompt.shortened:
+            self.usage["shortened_prompts"] += 1
+        return prompt
+
+    def _reply(self, outcome: Draft | TooLong) -> Reply:
+        if isinstance(outcome, TooLong):
+            return Reply(error=str(outcome))
+        self.usage["completion_tokens"] += len(outcome.tokens)
+        return Reply(
+            self.codec.decode(outcome.tokens),
+            cut_off=not outcome.ended,
+            prompt_ids=outcome.prompt,
+            token_ids=tuple(outcome.tokens),
+            logprobs=tuple(outcome.logprobs),
+        )

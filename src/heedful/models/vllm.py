@@ -1,0 +1,166 @@
+"""Generation by a vLLM engine on one GPU. Under torchrun, each rank has its own."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import torch
+
+from heedful.errors import HeedfulError, Unsupported, require
+from heedful.models.base import Sampling
+from heedful.models.decoding import Draft, _reached
+from heedful.models.drafting import DraftingSampler
+from heedful.models.loading import adapter_base, choose_dtype, load_codec, load_network
+from heedful.models.settings import LoadSettings
+from heedful.prompts.tokens import Codec
+
+_BATCH = 2048  # The engine schedules its own batches; this only lets the progress bar move.
+_PREFILL_TOKENS = 4096  # Bounds the activations that the engine sets memory aside for.
+
+
+class VllmModel(DraftingSampler):
+    """A hub name, a model folder or a LoRA adapter, with `memory_share` of the GPU for its weights and cache.
+
+    A `colocated` engine lives in this process and takes turns with a trainer. It starts asleep: call `load_weights`
+    before generating, and `sleep` before the update. Make it after the trainer's process group, which it then joins.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        codec: Codec,
+        *,
+        dtype: torch.dtype,
+        memory_share: float,
+        colocated: bool = False,
+        trust_remote_code: bool = False,
+    ) -> None:
+        super().__init__(name, codec)
+        if not 0 < memory_share <= 1:
+            raise HeedfulError(f"vLLM's share of GPU memory is {memory_share}. Give a number above 0 and up to 1.")
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+        if colocated:  # A generator of weights cannot be sent to another process.
+            os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+        self._vllm = require("vllm", "vllm")
+        self._colocated, self._asleep = colocated, False
+        with ExitStack() as held:
+            source = name
+            if base := adapter_base(name):
+                # Merged as for a local model, because vLLM's own LoRA kernels take only some kinds of adapter.
+                source = base if colocated else held.enter_context(TemporaryDirectory(prefix="heedful-merged-"))
+                if not colocated:
+                    load_network(name, LoadSettings(trust_remote_code=trust_remote_code), dtype).save_pretrained(source)
+            self._llm = self._start(source, dtype, memory_share, trust_remote_code)
+            held.callback(self._llm.llm_engine.engine_core.shutdown)
+            self._held = held.pop_all()
+        if colocated:
+            self.sleep()
+
+    @classmethod
+    def load(
+        cls, name: str, settings: LoadSettings | None = None, *, memory_share: float = 0.85, colocated: bool = False
+    ) -> Self:
+        settings = settings or LoadSettings()
+        return cls(
+            name,
+            load_codec(name, settings),
+            dtype=choose_dtype(settings),
+            memory_share=memory_share,
+            colocated=colocated,
+            trust_remote_code=settings.trust_remote_code,
+        )
+
+    @torch.no_grad()
+    def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
+        self._require_colocated()
+        torch.cuda.empty_cache()  # The engine cannot use memory that torch keeps for the trainer.
+        if self._asleep:
+            self._llm.wake_up(tags=["weights"])
+        stream = iter(weights)
+        self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": stream})
+        for _ in stream:  # Other ranks would wait for ever in a collective that this one skipped.
+            pass
+        if self._asleep:  # The cache comes back last, so that it never shares the GPU with the gathered tensors.
+            torch.cuda.empty_cache()
+            self._llm.wake_up(tags=["kv_cache"])
+            self._asleep = False
+        if not self._llm.reset_prefix_cache():
+            raise RuntimeError("vLLM kept prefixes that were computed with the old weights")
+
+    def sleep(self) -> None:
+        self._require_colocated()
+        if not self._asleep:
+            self._llm.sleep(level=2)  # Drops the weights, where level 1 would copy them to the CPU.
+            self._asleep = True
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _start(self, source: str, dtype: torch.dtype, memory_share: float, trust_remote_code: bool) -> Any:
+        try:
+            return self._vllm.LLM(
+                model=source,
+                tokenizer=self.codec.tokenizer.name_or_path,
+                trust_remote_code=trust_remote_code,
+                dtype=str(dtype).removeprefix("torch."),
+                max_model_len=self.codec.max_length,
+                max_num_batched_tokens=_PREFILL_TOKENS,
+                gpu_memory_utilization=memory_share,
+                distributed_executor_backend="external_launcher" if "LOCAL_RANK" in os.environ else "uni",
+                enable_prefix_caching=True,
+                enable_sleep_mode=self._colocated,
+                # That kind of cache caps torch's allocator for the whole process, the trainer included.
+                enable_extensible_kv_cache=False,
+                generation_config="vllm",  # Not the model's own top-p, top-k or penalties.
+                logprobs_mode="processed_logprobs",  # After the temperature.
+            )
+        except Exception as error:
+            reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+            raise HeedfulError(
+                f"vLLM could not start {self.name}: {reason}. Its log is above. "
+                "Check that a GPU is free, lower --max-length, or change vLLM's share of GPU memory."
+            ) from error
+
+    def _complete(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[int]:
+        if self._asleep:  # The engine would wait for ever.
+            raise RuntimeError("the vLLM engine is asleep; call load_weights before generate")
+        for start in range(0, len(drafts), _BATCH):
+            batch = live = drafts[start : start + _BATCH]
+            # The engine also halts at a stop text that the reasoning only quotes. Such replies go round again.
+            while live:
+                self._extend(live, sampling)
+                live = [draft for draft in live if not draft.ended and len(draft.tokens) < draft.max_tokens]
+            yield len(batch)
+
+    def _extend(self, drafts: Sequence[Draft], sampling: Sampling) -> None:
+        prompts = [self._vllm.TokensPrompt(prompt_token_ids=[*draft.prompt, *draft.tokens]) for draft in drafts]
+        parameters = [
+            self._vllm.SamplingParams(
+                temperature=sampling.temperature,
+                seed=draft.draw.getrandbits(63),
+                max_tokens=draft.max_tokens - len(draft.tokens),
+                stop=list(sampling.stop),
+                stop_token_ids=sorted(self.codec.stop_ids),
+                ignore_eos=True,  # Only the codec says which tokens end a reply.
+                skip_special_tokens=False,  # A stop text may be a special token.
+                spaces_between_special_tokens=False,
+                logprobs=0,  # That of the sampled token alone.
+            )
+            for draft in drafts
+        ]
+        results = self._llm.generate(prompts, sampling_params=parameters, use_tqdm=False)
+        for draft, result in zip(drafts, results, strict=True):
+            [output] = result.outputs
+            if output.finish_reason not in ("stop", "length"):
+                raise HeedfulError(f"vLLM gave up a request ({output.finish_reason}). Read its log, and run again.")
+            for token, logprobs in zip(output.token_ids, output.logprobs, strict=True):
+                draft.tokens.append(token)
+                draft.logprobs.append(logprobs[token].logprob)
+            draft.ended = draft.tokens[-1] in self.codec.stop_ids or _reached(sampling.stop, draft.tokens, self.codec)
+
+    def _require_colocated(self) -> None:
+        if not self._colocated:
+            raise Unsupported("only a vLLM engine made with colocated=True can sleep and take new weights")
