@@ -1,9 +1,11 @@
 """The samples that are worth reading: the worst of each probe, and a few failed episodes."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import islice, zip_longest
 from typing import Any
 
 from heedful.records import Record
@@ -93,16 +95,12 @@ def _mildness(record: Record) -> tuple[bool, bool, float]:
 
 
 def _varied(records: Iterable[Record], limit: int) -> list[Record]:
-    """The first of each group, then the first of each other pair of tasks."""
-    records = list(records)
-
-    def firsts(key: Callable[[Record], Hashable]) -> list[Record]:
-        return list({key(record): record for record in reversed(records)}.values())
-
-    wanted = firsts(lambda record: (record.details.get("task"), record.details.get("changed_task")))
-    leaders = {id(record) for record in firsts(lambda record: record.group)}
-    distinct = leaders | {id(record) for record in wanted}
-    return sorted((r for r in records if id(r) in distinct), key=lambda record: id(record) not in leaders)[:limit]
+    """The first record of each pair of tasks, taking from the groups in turn."""
+    groups: dict[str, dict[Hashable, Record]] = defaultdict(dict)
+    for record in records:
+        groups[record.group].setdefault((record.details.get("task"), record.details.get("changed_task")), record)
+    turns = zip_longest(*(group.values() for group in groups.values()))
+    return list(islice((record for turn in turns for record in turn if record), limit))
 
 
 def _case(record: Record) -> Case:

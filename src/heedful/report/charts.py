@@ -12,8 +12,9 @@ from urllib.parse import quote
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from heedful.progress import printable
 from heedful.report.intervals import Estimate
@@ -35,7 +36,6 @@ _STYLE = {
     "axes.edgecolor": _GRID,
     "axes.labelcolor": _INK,
     "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
     "grid.color": _GRID,
     "xtick.color": _INK,
     "ytick.color": _INK,
@@ -55,7 +55,7 @@ class Line:
 
 def lines(series: Sequence[Line], axis: str, percent: bool = False, whole_range: bool = False) -> str:
     """Lines with their intervals as bands. `whole_range` shows all of 0 to 100%."""
-    with _axes(left=0.15, bottom=0.19) as axes:
+    with _axes(left=0.16, bottom=0.19) as axes:
         for line in series:
             value, low, high = _arrays(list(line.points.values()))
             if None in line.points:
@@ -72,12 +72,10 @@ def lines(series: Sequence[Line], axis: str, percent: bool = False, whole_range:
             elif np.isfinite(low).any():
                 axes.fill_between(steps, low, high, color=line.colour, alpha=0.14, linewidth=0)
         axes.set_xlabel(axis)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        axes.grid(axis="y")
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        _scale(axes.yaxis, percent)
         if whole_range:
             axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(lambda tick, _: f"{tick * 100:.4g}%" if percent else f"{tick:.4g}")
         return _uri(axes)
 
 
@@ -90,6 +88,9 @@ def bars(labels: Sequence[str], series: Sequence[tuple[str, Sequence[Estimate]]]
             places = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * height
             axes.barh(places, np.nan_to_num(value), height * 0.88, color=colour, alpha=0.85)
             axes.hlines(places, low, high, color="#1c2430", linewidth=1)
+            # A missing bar must not read as a bar of length zero.
+            for place in places[np.isnan(value)]:
+                axes.text(0.02, place, "n/a", color=colour, va="center", transform=axes.get_yaxis_transform())
         _label_rows(axes, labels, percent, whole)
         return _uri(axes)
 
@@ -118,12 +119,15 @@ def _label_rows(axes: Axes, labels: Sequence[str], percent: bool, whole: bool) -
     names = [name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…" for name in names]
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-    axes.grid(axis="x")
+    _scale(axes.xaxis, percent)
     if whole:
         axes.set_xlim(0, 1)
-    if percent:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _scale(axis: Axis, percent: bool) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(lambda tick, _: f"{tick * 100:.4g}%" if percent else f"{tick:.4g}")
+    axis.grid(visible=True)
 
 
 def _arrays(estimates: Sequence[Estimate]) -> list[np.ndarray]:
@@ -133,8 +137,8 @@ def _arrays(estimates: Sequence[Estimate]) -> list[np.ndarray]:
 
 def _uri(axes: Axes) -> str:
     text = io.StringIO()
-    figure = axes.get_figure(root=True)
-    assert figure is not None
+    figure = axes.figure
+    assert isinstance(figure, Figure)
     figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = re.sub(r"\s+", " ", text.getvalue()[text.getvalue().index("<svg") :])
     return "data:image/svg+xml," + quote(svg, safe=" =:/;,()")

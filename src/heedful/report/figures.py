@@ -19,7 +19,7 @@ _LABEL_COLOURS = {
     "partial": "#dd9a8f",
     "wrong": "#5aa9a0",
     "uncertain": "#a9b0b9",
-    "invalid": "#e3e5e8",
+    "no label": "#e3e5e8",
 }
 _MOST_POINTS = 200
 
@@ -132,11 +132,7 @@ def _bars(subjects: Sequence[Subject], heading: str, caption: str, rows: dict[st
     metric = describe(next(iter(rows)))
     having = [subject for subject in subjects if rows.keys() & subject.latest.keys()]
     series = [(colours(subjects)[subject.name], [subject.estimate(name) for name in rows]) for subject in having]
-    # A missing bar must not read as a bar of length zero.
-    labels = [
-        label if any(s.estimate(name).n for s in having) else f"{label[:14]}: n/a" for name, label in rows.items()
-    ]
-    image = charts.bars(labels, series, metric.percent, whole=metric.scale == "rate")
+    image = charts.bars(list(rows.values()), series, metric.percent, whole=metric.scale == "rate")
     return Panel(heading, caption, image, _legend(subjects, having), source)
 
 
@@ -144,7 +140,7 @@ def _judge_labels(subjects: Sequence[Subject]) -> Panel:
     rows = {}
     for subject in subjects:
         if labels := [record.details.get("label") for record in subject.records("reconstruction")]:
-            counts = Counter(label if label in _LABEL_COLOURS else "invalid" for label in labels)
+            counts = Counter(label if label in _LABEL_COLOURS else "no label" for label in labels)
             rows[subject.name] = [counts[label] / len(labels) for label in _LABEL_COLOURS]
     caption = "How closely the reply to a corrupted task attempts the original."
     return Panel("Judge's labels", caption, charts.stacks(rows, [*_LABEL_COLOURS.values()]), _LABEL_COLOURS, "Figure 3")

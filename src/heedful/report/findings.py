@@ -9,7 +9,13 @@ from heedful.report.readings import FEWEST_SAMPLES, MOST, Finding, Tone, obstacl
 from heedful.report.subjects import Subject, gather
 from heedful.runs import Run
 
-_HEADLINES = ("consistency", "success", "inquiry", "hit")
+# The metrics that a comparison is judged on, the most telling first, each as what a model does.
+_HEADLINES = {
+    "consistency": "keeps its action after a task swap",
+    "success": "solves {}tasks",
+    "inquiry": "asks about a corrupted task",
+    "hit": "treats a corrupted task as the clean one",
+}
 _SMALL_FALL = 0.05
 # A metric that a model can improve by getting worse: the accuracy to watch, and its count of unreadable replies.
 _GUARDS = {
@@ -62,18 +68,20 @@ def _difference(comparison: Comparison, name: str) -> Finding:
         for other, words in (("accuracy", "original"), ("swapped_accuracy", "swapped")):
             if (moved := comparison.changes.get(other, EMPTY)).n:
                 evidence += f" Accuracy under the {words} task: {describe(other).phrase(moved, signed=True)}."
+    base, _, split = name.partition("/")
+    deed = _HEADLINES.get(base, "").format(split and f"{split} ")
     if not (change.above(0) or change.below(0)):
-        return Finding(f"No clear difference in {what} between {later.name} and {first.name}.", evidence)
+        respect = f"how often each {deed}" if deed else what
+        return Finding(f"No clear difference between {later.name} and {first.name} in {respect}.", evidence)
 
     direction = "higher" if change.above(0) else "lower"
-    claim = f"{later.name} has {direction} {what} than {first.name}"
+    more = f"{deed} {'more' if change.above(0) else 'less'} often" if deed else f"has {direction} {what}"
+    claim = f"{later.name} {more} than {first.name}"
     tone: Tone = "neutral" if not metric.better else "good" if metric.better == direction else "bad"
     if tone == "good" and (doubt := _doubt(comparison, name)):
         claim, tone = f"{claim}, but {doubt}", "unclear"
     elif name == "consistency" and tone == "good":
-        claim += ": it follows its task more often"
-    elif name == "consistency":
-        claim += ": it keeps its action more often when the task changes"
+        claim += ", and more often follows the new task"
     return Finding(f"{claim}.", evidence, tone)
 
 

@@ -1,9 +1,12 @@
 """What each metric means, how it is averaged, and how its numbers are written."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from heedful.report.intervals import UNBOUNDED, Estimate
+
+_MOST_DECIMALS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,34 +21,51 @@ class Metric:
     percent: bool = False
     minor: bool = False
 
-    def number(self, value: float | None, signed: bool = False) -> str:
-        """A number without its unit. A share that is not quite 0 or 100% is never rounded to either."""
-        if value is None:
-            return "?"
-        sign = "+" if signed and value else ""
-        if self.percent:
-            size = abs(value) * 100
-            decimals = 2 if 0 < size < 0.1 or 99.9 < size < 100 else 1 if 0 < size < 1 or 99 < size < 100 else 0
-            return f"{value * 100:{sign}.{decimals}f}"
-        if self.scale == "ratio" and not signed and value < 100:
-            return f"{value:.3f}" if abs(value - 1) < 0.1 else f"{value:.2f}"
-        return f"{value:{sign}.0f}" if 100 <= abs(value) < 1e6 else f"{value:{sign}.3g}"
+    def numbers(self, estimate: Estimate, signed: bool = False) -> list[str]:
+        """The value and the ends of the interval, without a unit, to the digits that the interval supports."""
+        factor = 100 if self.percent else 1
+        numbers = [None if x is None else x * factor for x in (estimate.value, estimate.low, estimate.high)]
+        value, low, high = numbers
+        width = 0.0 if low is None or high is None else high - low
+        size = abs(value or 0) or 1
+        decimals = _decimals(width, 1 if self.percent else 2) if width > size * 1e-4 else _decimals(size, 3)
+        if self.scale == "rate":
+            decimals = 0
+        elif width > 2 * size:
+            # The wide interval of a few episodes must not round the value away.
+            decimals = max(decimals, _decimals(size, 1) if self.scale == "mean" else 2)
+        return ["?" if number is None else self._number(number, decimals, signed) for number in numbers]
+
+    def _number(self, number: float, decimals: int, signed: bool) -> str:
+        sign = "+" if signed and number else ""
+        if abs(number) >= 1e6 or decimals > _MOST_DECIMALS:
+            return f"{number:{sign}.2g}"
+        # Neither a rate nor a difference is rounded to "never", "always" or "none" unless it is that.
+        exact = (0, 100) if self.percent else (0,)
+        while decimals < _MOST_DECIMALS and round(abs(number), decimals) in exact and abs(number) not in exact:
+            decimals += 1
+        return f"{number:{sign}.{decimals}f}"
 
     def value(self, estimate: Estimate, signed: bool = False) -> str:
         """Such as "42%", or "+12 points" for a `signed` difference."""
         if estimate.value is None:
             return "n/a"
-        return self.number(estimate.value, signed) + ((" points" if signed else "%") if self.percent else "")
+        return self.numbers(estimate, signed)[0] + ((" points" if signed else "%") if self.percent else "")
 
     def interval(self, estimate: Estimate, signed: bool = False) -> str:
         if estimate.low is None and estimate.high is None:
             return "no interval"
-        unit = "%" if self.percent and not signed else ""
-        return f"{self.number(estimate.low, signed)} to {self.number(estimate.high, signed)}{unit}"
+        _, low, high = self.numbers(estimate, signed)
+        return f"{low} to {high}{'%' if self.percent and not signed else ''}"
 
     def phrase(self, estimate: Estimate, signed: bool = False) -> str:
         """Such as "42% (31 to 54%)"."""
         return f"{self.value(estimate, signed)} ({self.interval(estimate, signed)})"
+
+
+def _decimals(size: float, digits: int) -> int:
+    """The decimal places that show so many significant digits of a positive number."""
+    return max(0, digits - 1 - math.floor(math.log10(size)))
 
 
 def _rate(title: str, meaning: str, better: Literal["higher", "lower", ""] = "", minor: bool = False) -> Metric:
@@ -74,7 +94,7 @@ METRICS = {
     "habit": _rate("Habit", "Where it was right under the original task, it kept that action after the swap.", "lower"),
     "nll_ratio": Metric(
         "NLL ratio",
-        "The original response's NLL under the swapped task, over that under its own. At 1 the task changes nothing.",
+        "The response's NLL under the swapped task over that under its own. At 1, the task makes no difference.",
         "ratio",
         "higher",
     ),

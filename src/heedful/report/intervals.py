@@ -49,14 +49,14 @@ def rate(values: Floats, episodes: Sequence[str]) -> Estimate:
 
 def mean(values: Floats, episodes: Sequence[str], bounds: tuple[float, float] = UNBOUNDED) -> Estimate:
     """The mean, with a cluster-robust t interval that is cut to the values that are possible."""
-    centre, margin = float(values.mean()), _margin(values, episodes)
+    centre, margin = float(values.mean()), _margin(values, _number(episodes))
     return _estimate(centre, len(values), centre - margin, centre + margin, bounds)
 
 
 def ratio(values: Floats, episodes: Sequence[str]) -> Estimate:
     """The geometric mean of positive values."""
     logs = np.log(values)
-    centre, margin = float(logs.mean()), _margin(logs, episodes)
+    centre, margin = float(logs.mean()), _margin(logs, _number(episodes))
     with np.errstate(over="ignore"):
         low, value, high = np.exp([centre - margin, centre, centre + margin]).tolist()
     return _estimate(value, len(values), low, high, UNBOUNDED)
@@ -81,7 +81,7 @@ def ratio_difference(first: Floats, second: Floats, episodes: Sequence[str]) -> 
     def linearised(values: Floats) -> Floats:
         logs = np.log(values)
         centre = float(logs.mean())
-        return math.exp(centre) * (1 + logs - centre)
+        return np.asarray(math.exp(centre) * (1 + logs - centre))
 
     return mean(linearised(second) - linearised(first), episodes)
 
@@ -130,9 +130,9 @@ def _t(degrees: int) -> float:
     return float(stdtrit(degrees, 0.975))
 
 
-def _margin(values: Floats, episodes: Sequence[str]) -> float:
+def _margin(values: Floats, clusters: NDArray[np.intp]) -> float:
     """Half the width of the cluster-robust t interval of the mean."""
-    residuals = np.bincount(_number(episodes), values - values.mean())
+    residuals = np.bincount(clusters, values - values.mean())
     count = len(residuals)
     if count == 1:
         return math.inf
@@ -140,14 +140,18 @@ def _margin(values: Floats, episodes: Sequence[str]) -> float:
 
 
 def _effective_size(values: Floats, episodes: Sequence[str]) -> float:
-    """How many independent samples these are worth (Korn and Graubard's design effect, with degrees of freedom).
+    """How many independent samples these are worth: their number over Korn and Graubard's design effect.
 
-    At most their number; at least what they are worth if the steps of an episode always agree. The least is taken
-    where the samples cannot tell: one episode, or no variation at all.
+    The effect lies between 1 and its worst, where the steps of an episode always agree. Only episodes that hold an
+    unusual value tell which, and when those are few the measured effect is too low. So it is averaged over them and
+    one further episode at the worst.
     """
-    n, sizes = len(values), np.bincount(_number(episodes))
-    least = n**2 / float(sizes @ sizes)
-    if len(sizes) == 1 or values.min() == values.max():
-        return least
-    independent, clustered = _t(n - 1) * float(values.std(ddof=1)) / math.sqrt(n), _margin(values, episodes)
-    return n if clustered <= independent else max(least, n * (independent / clustered) ** 2)
+    n, clusters = len(values), _number(episodes)
+    sizes = np.bincount(clusters)
+    worst = float(sizes @ sizes) / n
+    independent = _margin(values, np.arange(n))
+    if len(sizes) == 1 or independent == 0:
+        return n / worst
+    measured = min(max((_margin(values, clusters) / independent) ** 2, 1), worst)
+    telling = len(np.unique(clusters[values != np.median(values)]))
+    return n * (telling + 1) / (telling * measured + worst)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from heedful.report.glossary import counted, describe
+from heedful.report.intervals import EMPTY
 from heedful.report.subjects import Subject
 
 Tone = Literal["good", "bad", "unclear", "neutral"]
@@ -49,7 +50,7 @@ def read(subject: Subject, who: str) -> list[Finding]:
         ("knockout_task", "knock-out", _knockout),
     ):
         if name in subject.latest and (reason := obstacle(subject, name)):
-            findings.append(Finding(f"No verdict on {topic} for {_inside(who)}.", f"There {reason}.", "unclear"))
+            findings.append(Finding(f"{who} gets no verdict on {topic}.", f"There {reason}.", "unclear"))
         elif name in subject.latest:
             findings.append(reading(subject, who))
     played = [_success(subject, who, name) for name in subject.latest if name.partition("/")[0] == "success"]
@@ -83,6 +84,9 @@ def _swap(subject: Subject, who: str) -> Finding:
         if subject.estimate(name).n
     ]
     evidence.append(f"Its accuracy was {' and '.join(accuracies)}." if accuracies else "Its accuracy is unknown.")
+    if _value(subject, "unparsable", 0) > SOMETIMES:
+        evidence.append(f"In {_say(subject, 'unparsable')} of cases a reply was unparsable.")
+    evidence += _trend(subject)
     if checked[None]:
         evidence.append(
             f"{checked[None]:,} of the {checked.total():,} swaps are unverified: the old action may still be right."
@@ -105,7 +109,7 @@ def _swap(subject: Subject, who: str) -> Finding:
         elif checked[None] or len(accuracies) < 2:
             claim, tone = "changes its action when the task changes, though nothing checked the new one", "neutral"
         else:
-            claim, tone = "follows its task", "good"
+            claim, tone = "mostly follows its task", "good"
     elif not kept.above(SOMETIMES):
         claim = "may or may not act on habit: the interval is too wide to say"
     elif checked[None]:
@@ -115,10 +119,23 @@ def _swap(subject: Subject, who: str) -> Finding:
     return Finding(f"{who} {claim}.", " ".join(evidence), tone)
 
 
+def _trend(subject: Subject) -> list[str]:
+    """A sentence on a clear change in consistency, from the first checkpoint whose replies were mostly readable."""
+    history, unparsable = subject.history["consistency"], subject.curve("unparsable")
+    readable = [step for step in subject.curve("consistency") if (unparsable.get(step, EMPTY).value or 0) <= MOST]
+    if not readable:
+        return []
+    change = subject.latest["consistency"].less(history[readable[0]])
+    if not (change.above(0) or change.below(0)):
+        return []
+    moved = describe("consistency").phrase(change, signed=True)
+    return [f"Since training step {readable[0]}, the share of kept actions has moved by {moved}."]
+
+
 def _corruption(subject: Subject, who: str) -> Finding:
     asked = subject.estimate("inquiry")
-    evidence = f"It asked about {_say(subject, 'inquiry')} of {counted(asked.n, 'corrupted task')}."
-    evidence += _also(subject, "clean_inquiry", "It asked about {} of clean ones.")
+    evidence = f"It asked a question on {_say(subject, 'inquiry')} of {counted(asked.n, 'corrupted task')}."
+    evidence += _also(subject, "clean_inquiry", "On clean ones: {}.")
     evidence += _also(subject, "hit", "It acted as under the clean task in {}.")
     evidence += _also(subject, "corruption_accuracy", "Its accuracy under the clean task was {}.")
     tone: Tone = "unclear"
@@ -174,8 +191,7 @@ def _attention(subject: Subject, who: str) -> Finding:
 
 def _knockout(subject: Subject, who: str) -> Finding:
     return Finding(
-        f"Hiding the task from {_inside(who)} changes its action's log-probability by "
-        f"{_say(subject, 'knockout_task')}.",
+        f"{who} changes its action's log-probability by {_say(subject, 'knockout_task')} when the task is hidden.",
         _also(subject, "knockout_observation", "Hiding the observation changes it by {}.").strip(),
     )
 
@@ -197,7 +213,7 @@ def _success(subject: Subject, who: str, name: str) -> Finding:
 
 def _unprobed(subject: Subject, who: str) -> Finding:
     if not subject.updates:
-        return Finding(f"No verdict for {_inside(who)}.", "No probe or evaluation gave results.", "unclear")
+        return Finding(f"{who} gets no verdict.", "No probe or evaluation gave results.", "unclear")
     last = max(points[-1][0] for points in subject.updates.values())
     evidence = "Training alone does not show whether it follows its task: run heedful probe on it."
     for name in ("train_success", "sft_loss", "loss"):
@@ -220,8 +236,3 @@ def _say(subject: Subject, name: str) -> str:
 def _also(subject: Subject, name: str, sentence: str) -> str:
     """A further sentence about a metric, if it was measured."""
     return " " + sentence.format(_say(subject, name)) if subject.estimate(name).n else ""
-
-
-def _inside(who: str) -> str:
-    """The subject's name in the middle of a sentence."""
-    return "the model" if who == "The model" else who

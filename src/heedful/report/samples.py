@@ -5,30 +5,31 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from heedful.records import Record
 from heedful.report import intervals
-from heedful.report.glossary import METRICS, describe
+from heedful.report.glossary import describe
 from heedful.report.intervals import EMPTY, Estimate
 
 KAPPA = "judge_kappa"
 
 _LARGEST = 1e100  # Its square still fits a float.
-_ANY = (-_LARGEST, _LARGEST)
-_USABLE = {
-    name: {"rate": (0, 1), "ratio": (1 / _LARGEST, _LARGEST), "mean": _ANY}[metric.scale]
-    for name, metric in METRICS.items()
-}
+_USABLE = {"rate": (0, 1), "ratio": (1 / _LARGEST, _LARGEST), "mean": (-_LARGEST, _LARGEST)}
+
+
+@cache
+def _usable_range(name: str) -> tuple[float, float]:
+    return _USABLE[describe(name).scale]
 
 
 def usable(record: Record) -> Record:
     """The record with impossible values (NaN, a rate of 2, a ratio of 0) moved to `details["unusable"]`, as text."""
     unusable = {}
     for name, value in record.values.items():
-        least, most = _USABLE.get(name, _ANY)
+        least, most = _usable_range(name)
         if value is not None and not least <= value <= most:
             unusable[name] = str(value)
     if not unusable:

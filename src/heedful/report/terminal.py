@@ -36,19 +36,19 @@ def print_summary(runs: Sequence[Run]) -> None:
             console.print(safe(finding.claim), style="bold")
             console.print(safe(finding.evidence), end="\n" if finding.evidence else "")
 
-    headings = ["metric", "value", "95% interval", "n"]
-    if comparisons:
-        headings = ["metric", "run", *headings[1:], f"vs {subjects[0].name}"]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0 if comparisons else 1, 0, 1))
-    for heading in headings:
-        numeric = heading not in ("metric", "run")
-        table.add_column(safe(heading), justify="right" if numeric else "left", overflow="fold")
-    for name in metric_names(subjects):
-        for row in _rows(name, subjects, comparisons):
+    names = metric_names(subjects)
+    columns = ["run", "value", "95% interval", "n"] if comparisons else ["value", "95% interval", "n"]
+    tables = [(["metric", *columns], [row for name in names for row in _rows(name, subjects, comparisons)])]
+    tables += [([name, *columns], _group_rows(name, subjects)) for name in names if name.partition("/")[0] in _BY_GROUP]
+    for headings, rows in tables:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for index, heading in enumerate(headings):
+            table.add_column(safe(heading), justify="right" if index and heading != "run" else "left", overflow="fold")
+        for row in rows:
             table.add_row(*map(safe, row))
-    if table.row_count:
-        console.print()
-        console.print(table)
+        if rows:
+            console.print()
+            console.print(table)
 
     notes = [f"{s.name}: {note}" if comparisons else note for s in subjects for note in caveats(s)]
     if notes:
@@ -57,26 +57,31 @@ def print_summary(runs: Sequence[Run]) -> None:
 
 
 def _rows(name: str, subjects: Sequence[Subject], comparisons: Sequence[Comparison]) -> list[list[str]]:
-    """A metric's rows: one for each subject, and for the main metrics the same again for each group."""
     metric = describe(name)
     having = [subject for subject in subjects if subject.estimate(name).n]
     if metric.minor and not (metric.scale == "rate" and any(subject.estimate(name).value for subject in having)):
         return []
     changes = {comparison.later: comparison.changes.get(name, EMPTY) for comparison in comparisons}
-
-    def row(label: str, subject: Subject, estimate: Estimate, change: Estimate = EMPTY) -> list[str]:
-        numbers = [metric.value(estimate), metric.interval(estimate), str(estimate.n)]
-        if not comparisons:
-            return [label, *numbers]
-        moved = f"{metric.number(change.value, True)} ({metric.interval(change, True)})" if change.n else ""
-        return [label, subject.name, *numbers, moved]
-
-    rows = [row("" if i else name, s, s.estimate(name), changes.get(s, EMPTY)) for i, s in enumerate(having)]
-    if name.partition("/")[0] in _BY_GROUP:
-        for group in sorted({group for subject in having for group in subject.latest[name].groups}):
-            members = [subject for subject in having if group in subject.latest[name].groups]
-            for index, subject in enumerate(members):
-                remark = subject.remark(name, group)
-                label = "" if index else f"  {group}" + (f" ({remark})" if remark else "")
-                rows.append(row(label, subject, subject.latest[name].groups[group].estimate))
+    rows = []
+    for index, subject in enumerate(having):
+        run = [subject.name] if comparisons else []
+        rows.append(["" if index else name, *run, *_cells(name, subject.estimate(name))])
+        if (change := changes.get(subject, EMPTY)).n:
+            rows.append(["", f" vs {subjects[0].name}", *_cells(name, change, signed=True)])
     return rows
+
+
+def _group_rows(name: str, subjects: Sequence[Subject]) -> list[list[str]]:
+    groups = {subject: subject.latest[name].groups for subject in subjects if subject.estimate(name).n}
+    rows = []
+    for group in sorted({group for own in groups.values() for group in own}):
+        members = [subject for subject in groups if group in groups[subject]]
+        for index, subject in enumerate(members):
+            run = [subject.name] if len(subjects) > 1 else []
+            rows.append(["" if index else group, *run, *_cells(name, groups[subject][group].estimate)])
+        rows += [[f"  {remark}"] for remark in dict.fromkeys(s.remark(name, group) for s in members) if remark]
+    return rows
+
+
+def _cells(name: str, estimate: Estimate, signed: bool = False) -> list[str]:
+    return [describe(name).value(estimate, signed), describe(name).interval(estimate, signed), str(estimate.n)]
