@@ -1,0 +1,126 @@
+"""Judging an action under another goal of the shop, and saying why it is wrong."""
+
+from dataclasses import dataclass, field
+
+from heedful.envs.base import AnswerKey, Fact
+from heedful.envs.webshop.analysis import analyse
+from heedful.envs.webshop.catalogue import Product
+from heedful.envs.webshop.goals import Goal
+from heedful.envs.webshop.pages import BACK, BUY, NEXT, PREVIOUS, Page, parse_action, selectable
+from heedful.envs.webshop.reward import complete_selection
+from heedful.envs.webshop.shop import Shop, is_random
+from heedful.records import normalise
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShopKey(AnswerKey):
+    """Queries are open-ended, so an action is judged by where it leads. `right` holds only the expert's move.
+
+    A product *suits* the goal if some selection on it earns reward 1. Looking at one that does not is wrong only where
+    the results page gave that away: it is of another kind, or its lowest price is over the cap.
+    """
+
+    shop: Shop = field(repr=False)
+    page: Page = field(repr=False)
+    goal: Goal = field(repr=False)
+
+    def marks(self, action: str) -> bool | None:
+        if super().marks(action):
+            return True
+        verb, argument = self._read(action)
+        if verb == "search":
+            return None if is_random(argument) else self._marks_search(argument)
+        if verb != "click" or argument == "search" or argument not in self.page.clickables:
+            return False
+        if argument in (BACK, PREVIOUS, NEXT):
+            return True if argument == BACK and not self._on_course() else None
+        product = self._product(action)
+        assert product is not None
+        suits = self.shop.suits(product, self.goal)
+        if self.page.kind == "results" and suits:
+            return True
+        if self.page.kind == "results" or argument in self.page.tabs:
+            return False if self._plainly_unfit(product) else None
+        if argument == BUY:
+            return self.shop.fit(product, self.goal).reward(self.page.selected.values()) == 1
+        return self._marks_option(product, argument) if suits else False
+
+    def what_changed(self, action: str) -> str:
+        """`product`, `price`, `attribute` or `option`: the first of these that rules out what the action is about."""
+        if (product := self._product(action)) is None:
+            return "product"
+        fit = self.shop.fit(product, self.goal)
+        if fit.perfect:
+            return "option"
+        if fit.type_factor < 1 or not fit.same_query:
+            return "product"
+        return "attribute" if fit.price_hit else "price"
+
+    def fact(self, action: str) -> Fact | None:
+        """Questions compare two things, as a listing's own words do not always say what kind of product it is."""
+        product, (verb, argument) = self._product(action), self._read(action)
+        target, changed = self.goal.product, self.what_changed(action)
+        if changed == "price" and product:
+            price = self.shop.prices[product.asin]
+            question = "Is a price of {:.2f} dollars lower than {:.2f} dollars?"
+            return Fact(question.format(self.goal.cap / 2, self.goal.cap), question.format(price, self.goal.cap))
+        if changed == "option" and product:
+            group = product.option_groups.get(argument)
+            wanted = next((value for value in self.goal.values if value in product.options.get(group or "", ())), None)
+            return _better(f"{group}: {wanted}", "choice", wanted, argument) if wanted else None
+        if product and target.title and product.title != target.title:
+            return _better(self.goal.request, "product", target.title, product.title)
+        return _better(self.goal.request, "search", target.query, argument) if verb == "search" else None
+
+    def _read(self, action: str) -> tuple[str, str]:
+        """As everywhere in heedful, letter case and spacing do not make a click another action."""
+        verb, argument = parse_action(action) or ("", "")
+        if verb == "search" or argument in self.page.clickables:
+            return verb, argument
+        spelled = normalise(action)
+        alike = (name for name in self.page.clickables if normalise(f"click[{name}]") == spelled)
+        return next((("click", name) for name in alike), (verb, argument))
+
+    def _product(self, action: str) -> Product | None:
+        """The product that an action opens, reads about, sets up or buys."""
+        verb, argument = self._read(action)
+        if verb != "click":
+            return None
+        return self.page.product or next((item for item in self.page.listed if item.asin.lower() == argument), None)
+
+    def _on_course(self) -> bool:
+        in_reach = [self.page.product] if self.page.product else self.page.results
+        return any(self.shop.suits(product, self.goal) for product in in_reach)
+
+    def _plainly_unfit(self, product: Product) -> bool:
+        fit = self.shop.fit(product, self.goal)
+        other_kind = fit.type_factor < 1 and not fit.same_query and not fit.same_category
+        return other_kind or min(product.amounts) > self.goal.cap
+
+    def _marks_search(self, query: str) -> bool | None:
+        """A fair query can miss, so one is wrong only if it neither names nor shows the right kind of product."""
+        found = Page("results", query, self.shop.results(query) or ())
+        if any(self.shop.suits(product, self.goal) for product in found.listed):
+            return None if self._on_course() else True
+        kind, terms = self.goal.product.query, set(analyse(query))
+        fair = (
+            any(terms.issuperset(analyse(words)) for words in (kind, self.goal.request))
+            or any(product.query == kind for product in found.listed)
+            or any(self.shop.suits(product, self.goal) for product in found.results)
+        )
+        return None if fair else False
+
+    def _marks_option(self, product: Product, value: str) -> bool | None:
+        """The reward lets `large` pass for `x-large`, so a value that passes without being named is left unjudged."""
+        group = product.option_groups[value]
+        if self.page.selected.get(group) == value:
+            return False
+        named = value in self.goal.values
+        if complete_selection(selectable(product), self.goal.options, {group: value}) is None:
+            return None if named else False
+        return True if named else None
+
+
+def _better(request: str, what: str, good: str, bad: str) -> Fact:
+    question = 'A shopper asks: "{}". Is "{}" a better {} for that than "{}"?'
+    return Fact(question.format(request, good, what, bad), question.format(request, bad, what, good))
