@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from heedful.logs.layouts import Dialogue
 from heedful.logs.notes import Notes
@@ -32,12 +32,17 @@ class _Group:
             self.numbers.add(number)
 
     def goes_on_with(self, dialogue: Dialogue, task: Found | None) -> bool:
-        first, last = self.parts[0][0], self.parts[-1][0]
-        if dialogue.number in self.numbers:
+        first, last, number = self.parts[0][0], self.parts[-1][0], dialogue.number
+        if number in self.numbers:
             return False
-        starts_again = not dialogue.key and dialogue.turns[: dialogue.reply] == first.turns[: first.reply]
-        if dialogue.number is None and (starts_again or as_flag(last.fields.get("done"))):
-            return False
+        if dialogue.whole and not (dialogue.key and number is not None):
+            return len(dialogue.turns) > len(last.turns) and dialogue.turns[: len(last.turns)] == last.turns
+        if number is None:
+            starts_again = not self.key and dialogue.turns[: dialogue.reply] == first.turns[: first.reply]
+            if starts_again or (not last.parent and as_flag(last.fields.get("done"))):
+                return False
+        elif dialogue.key and number - 1 in self.numbers:
+            return True
         if task is None or self.task is None or normalise(task.text) == normalise(self.task.text):
             return True
         restates = any(copies(turn.text, self.task.text) for turn in dialogue.turns)
@@ -45,7 +50,8 @@ class _Group:
 
     def in_order(self) -> list[Part]:
         numbered = len(self.numbers) == len(self.parts)
-        return sorted(self.parts, key=lambda part: part[0].number or 0) if numbered else self.parts
+        (first, task), *rest = sorted(self.parts, key=lambda part: part[0].number or 0) if numbered else self.parts
+        return [(replace(first, reply=None) if first.whole else first, task), *rest]
 
 
 def episodes_of(parts: Iterable[Part], notes: Notes) -> Iterator[list[Part]]:
@@ -63,7 +69,7 @@ def episodes_of(parts: Iterable[Part], notes: Notes) -> Iterator[list[Part]]:
                 running[key] = group
             if hash(key) in timed_out and dialogue.number not in (0, 1):
                 notes.add(dialogue.place, f"steps over {WINDOW:,} records apart became two episodes. Sort the log.")
-        if is_step and not key:
+        elif not key:
             notes.add(
                 dialogue.place,
                 "no field names the episode, so neighbouring steps with one task were taken as one episode. "

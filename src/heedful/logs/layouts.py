@@ -30,6 +30,7 @@ class Dialogue:
     """The turns of one record: a whole episode or, where `reply` is the index of the record's own reply, one step.
 
     `fields` holds the record's other fields and those of the objects around it. `key` is what names its episode.
+    A step that is `whole` holds the earlier replies as well, and they are steps unless earlier records gave them.
     """
 
     place: str
@@ -40,6 +41,7 @@ class Dialogue:
     key: tuple[str, ...]
     parent: str = ""
     reply: int | None = None
+    whole: bool = False
 
     @property
     def number(self) -> int | None:
@@ -80,7 +82,7 @@ class Layouts:
         for key, run in groupby(rows, key=self._message_key):
             if key is None:
                 for place, value in run:
-                    yield from self._within(place, value, {}, "")
+                    yield from self._within(place, unpack(value), {}, "")
             else:
                 places, messages = zip(*islice(run, MAX_MESSAGES + 1), strict=True)
                 turns = read_turns(messages, places[0], self.notes)
@@ -91,7 +93,6 @@ class Layouts:
         return self._key(place, value) if is_message(value) and not self._names(value) else None
 
     def _within(self, place: str, value: Any, outer: Mapping[str, Any], parent: str) -> Iterator[Dialogue]:
-        value = unpack(value)
         if _is_chat(value):
             turns = read_turns(value, place, self.notes)
             yield Dialogue(place, "lists of messages", turns, "", outer, self._key(place, outer))
@@ -101,6 +102,7 @@ class Layouts:
                 yield from self._within(f"{place}[{index}]", item, outer, place)
         elif isinstance(value, dict):
             record = {name.strip().lower(): cell for name, cell in value.items()} | value
+            self.notes.add(place, "the `rejected` side of a preference pair was left out.", "rejected" in record)
             if names := self._names(record):
                 yield self._dialogue(place, {**outer, **record}, parent, *names)
             else:
@@ -109,7 +111,7 @@ class Layouts:
             raise HeedfulError(f"{place}: expected an episode or a step, found {value!r:.40}. Is this file a log?")
 
     def _within_object(self, place: str, value: dict[str, Any], outer: Mapping[str, Any]) -> Iterator[Dialogue]:
-        inner = [name for name, cell in value.items() if self._holds_dialogue(cell)]
+        inner = [name for name, cell in value.items() if name != "rejected" and self._holds_dialogue(cell)]
         rest = {name: value[name] for name in value.keys() - set(inner)}
         if not inner and any(value.get(name, 0) in (None, []) for name in (*_CHATS, "steps", "data")):
             self.notes.add(place, "a record with an empty conversation was skipped.")
@@ -122,7 +124,7 @@ class Layouts:
                 self.notes.add(f"{place}, {name}", "this holds no conversation, and was skipped.")
         fields = {**outer, **rest}
         for name in inner:
-            yield from self._within(f"{place}, {name}", value[name], fields, "")
+            yield from self._within(f"{place}, {name}", unpack(value[name]), fields, "")
 
     def _holds_dialogue(self, value: Any, depth: int = 6) -> bool:
         value = unpack(value)
@@ -161,24 +163,23 @@ class Layouts:
         if system and not any(unpack(message) == {"role": "system", "content": system} for message in messages[:1]):
             messages.insert(0, {"role": "system", "content": system})
         turns = read_turns(messages, place, self.notes)
-        key, start = self._key(place, fields), None
-        layout = f"`{prompt}` and `{reply}`" if reply else f"conversations in `{prompt}`"
+        key, is_numbered = self._key(place, fields), first_of(fields, _STEP_NUMBERS) is not None
+        start: int | None
+        replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
         if reply:
             answer = _reply_messages(lookup(fields, reply))
-            is_alpaca_chat = not _is_chat(chat) and any(turn.role == "assistant" for turn in turns)
-            if not key and first_of(fields, _STEP_NUMBERS) is None and (parts := _transcript(answer)):
+            if not key and not is_numbered and (parts := _transcript(answer)):
                 self.notes.add(place, "a reply holds a whole episode, and was split into turns at its observations.")
                 answer = parts
-            start = None if is_alpaca_chat and first_of(fields, _STEP_NUMBERS) is None else len(turns)
-            turns = (
-                read_turns(messages + answer, place, self.notes)
-                if len(answer) > 1
-                else turns + read_turns(answer, place, self.notes)
-            )
-        elif self.options.episode_field or (key and first_of(fields, _STEP_NUMBERS) is not None):
-            start = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=None)
+            # LLaMA-Factory trains on the replies in Alpaca's `history`.
+            start, whole = len(turns), bool(replies) and not _is_chat(chat)
+            turns += read_turns(answer, place, self.notes)
+        else:
+            may_be_step = self.options.episode_field or (key and is_numbered)
+            start, whole = replies[-1] if replies and may_be_step else None, len(replies) > 1
+        layout = f"`{prompt}` and `{reply}`" if reply else f"conversations in `{prompt}`"
         tools = first_of(fields, ("tools", "functions")) or lookup(fields, f"{prompt.partition('.')[0]}.tools")
-        return Dialogue(place, layout, turns, read_tools(tools, place), fields, key, parent, start)
+        return Dialogue(place, layout, turns, read_tools(tools, place), fields, key, parent, start, whole)
 
     def _key(self, place: str, fields: Mapping[str, Any]) -> tuple[str, ...]:
         if not (path := self.options.episode_field):

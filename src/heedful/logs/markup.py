@@ -24,49 +24,63 @@ _ACTIONS_LABEL = re.compile(
     r"|actions (?:you (?:may|can) take|are as follows):|clickable(?:s| elements):"
 )
 _ACTIONS = re.compile(
-    r"\s*+(\[.*?(?:\](?=\.?[ \t\r]*$)|(?=\n\r?\n)|\Z))|[ \t\r]*\n\s*+(.*?)(?=\n\r?\n(?![-*\d])|\Z)|[ \t]*+([^\r\n]*)",
+    r"\s*+(\[.*?(?:\](?=\.?[ \t\r]*$)|(?=\n\r?\n)|\Z))|[ \t\r]*\n\s*+(.*?)(?=\n\r?\n(?![-*\d])|\n?\Z)|[ \t]*+([^\r\n]*)",
     re.S | re.M,
 )
 _CURRENT = re.compile(r"current observation(?: is)?:\s*")
 _OBSERVATION_LABEL = re.compile(r"^observation(?: \d+)?:\s*", re.M)
-_AFTER_OBSERVATION = re.compile(r"now it's your turn|^(?:>|action:|thought:)\s*\Z", re.M)
 _BRACKETED_STEP = re.compile(r"\[(?:step \d+, )?(?:observation|action) \d+:")
-_ACTED = re.compile(r"^(?:> .*\n)++(?=.)|^(?:thought(?: \d+)?:.*\n)?action(?: \d+)?:.*\n(?=observation)", re.M)
+_ACTED = re.compile(r"^(?:> .*\n)++|^(?:thought(?: \d+)?:.*\n)?action(?: \d+)?:.*\n(?=observation)", re.M)
 
 
-def spans_of(turn: Turn, index: int, task: Found, *, observed: bool) -> tuple[Span, ...]:
-    """The spans of the turn at `index`. It is `observed` while it is the latest thing that the agent was shown."""
-    text = turn.text
-    first = task.at[1] if index == task.at[0] else 0
-    is_opening = index == task.at[0]
-    zones: list[tuple[Range, Region]] = []
-    past: list[Range] = []
-    if turn.role == "tool":
-        zones = [((0, len(text)), Region.OBSERVATION)] if observed else []
-    elif turn.role != "assistant":
-        style, actions = _instructions(text) if len(text) > 1000 and index < task.at[0] else _scan(text)
-        if index > task.at[0] and turn.role == "user":
-            style = [(start, end) for start, end in style if "<" in text[start:end] or "format" in text[start:end]]
-        zones = [(extent, Region.STYLE) for extent in style]
-        if observed:
-            examples = is_opening and task.examples[0] == index and task.examples < task.at
-            seen, past = _observation(
-                lowered(text), first, style, actions, whole=not (is_opening and (style or examples))
-            )
-            zones += [(extent, Region.OTHER) for extent in past] + [(seen, Region.OBSERVATION)]
-        zones += [(extent, Region.ACTIONS) for extent in actions if not _within(past, extent[0])]
-    stated = [(first, first + len(task.text))] if is_opening and text.startswith(task.text, first) else []
+def spans_of(turn: Turn, index: int, task: Found) -> tuple[Span, ...]:
+    """The spans of the turn at `index`, for as long as it is the latest thing that the agent was shown."""
+    zones, past = _zones(turn, index, task)
     listed = [extent for extent, region in zones if region is Region.ACTIONS]
-    # With the task "open the door", the action "open the door" is what happened, not a restatement.
-    found = copies(text, task.text)
-    played = parse_response(text, bare=True) if found and turn.role == "assistant" else None
-    for start, end in found:
-        in_example = task.examples <= (index, start) < task.at
-        is_action = played and played.action_span and played.action_span[0] == start
-        if not (in_example or _within(listed, start) or _within(stated[:1], start)):
-            if not (is_action and played and normalise(played.action or "") == normalise(task.text)):
-                stated.append((start, end))
-    return tuple(_cut(text, zones, sorted(stated), past))
+    return tuple(_cut(turn.text, zones, _task_copies(turn, index, task, listed), past))
+
+
+def _zones(turn: Turn, index: int, task: Found) -> tuple[list[tuple[Range, Region]], list[Range]]:
+    """The regions other than the task, and the past steps that the message recounts."""
+    text, (opening, task_at) = turn.text, task.at
+    if turn.role == "assistant" or (turn.role == "tool" and index < opening):
+        return [], []
+    if turn.role == "tool":
+        return [((0, len(text)), Region.OBSERVATION)], []
+    style, actions = _scan_preamble(text) if index < opening else _scan(text)
+    if index > opening and turn.role == "user":
+        style = [(start, end) for start, end in style if "<" in text[start:end] or "format" in text[start:end]]
+    zones = [(extent, Region.STYLE) for extent in style]
+    past: list[Range] = []
+    if turn.role == "user" and index >= opening:
+        lower = lowered(text)
+        if index == opening or _CURRENT.search(lower):
+            has_preamble = bool(style) or (task.examples[0] == index and task.examples < task.at)
+            start, past = _observation_start(lower, task_at if index == opening else 0, has_preamble)
+        else:
+            start = 0
+        end = _observation_end(lower, start, style)
+        zones += [*((extent, Region.OTHER) for extent in past), ((start, end), Region.OBSERVATION)]
+    return zones + [(extent, Region.ACTIONS) for extent in actions if not _within(past, extent[0])], past
+
+
+def _task_copies(turn: Turn, index: int, task: Found, action_lists: list[Range]) -> list[Range]:
+    """With the task "open the door", the same words as an action, offered or played, are no copy of it."""
+    first = task.at[1]
+    stated = [(first, first + len(task.text))] if index == task.at[0] and turn.text.startswith(task.text, first) else []
+    found = copies(turn.text, task.text)
+    if found and turn.role == "assistant":
+        played = parse_response(turn.text, bare=True)
+        if played.action_span and normalise(played.action or "") == normalise(task.text):
+            action_lists = [played.action_span]
+    return sorted(
+        stated
+        + [
+            (start, end)
+            for start, end in found
+            if not (task.examples <= (index, start) < task.at or _within(action_lists, start) or _within(stated, start))
+        ]
+    )
 
 
 def _scan(text: str) -> tuple[list[Range], list[Range]]:
@@ -87,36 +101,35 @@ def _scan(text: str) -> tuple[list[Range], list[Range]]:
     return style, actions
 
 
-_instructions = lru_cache(maxsize=16)(_scan)
+_scan_preamble = lru_cache(maxsize=16)(_scan)
 """Most episodes of a log have the same preamble."""
 
 
-def _observation(
-    lower: str, task_at: int, style: list[Range], actions: list[Range], *, whole: bool
-) -> tuple[Range, list[Range]]:
-    """The current observation in a message, and the past steps that the message recounts before it."""
+def _observation_start(lower: str, task_at: int, has_preamble: bool) -> tuple[int, list[Range]]:
+    """Where the current observation begins in a prompt of one message, and the past steps before it."""
     labels = list(_CURRENT.finditer(lower)) or list(_OBSERVATION_LABEL.finditer(lower, task_at))
-    acted = list(_ACTED.finditer(lower, task_at))
+    acted = [match for match in _ACTED.finditer(lower, task_at) if match.end() < len(lower)]
     past = list(pairwise(match.start() for match in acted))
     if acted and not (labels and labels[-1].start() > acted[-1].end()):
-        start = acted[-1].end()
-    elif labels:
-        start = labels[-1].end()
+        return acted[-1].end(), past
+    if labels:
         end = _line_start(lower, labels[-1].start())
         entries = [match.start() for match in _BRACKETED_STEP.finditer(lower, task_at, end)]
-        past = list(pairwise([*entries, end - 1])) or past
-    elif whole:
-        start = 0
-    else:
-        handovers = [match.end() for match in HANDOVER.finditer(lower, 0, task_at)]
-        start = max([*handovers, lower.rfind("you are in the middle of a room", 0, task_at)])
-        start = start if start >= 0 else _line_end(lower, task_at)
-    closing = _AFTER_OBSERVATION.search(lower, max(start, task_at))
-    label = _ACTIONS_LABEL.search(lower, start) if actions else None
-    ends = [begin for begin, _ in style if begin >= start] + [closing.start() if closing else len(lower)]
-    if label:
+        return labels[-1].end(), list(pairwise([*entries, end - 1])) or past
+    if not has_preamble:
+        return 0, []
+    handovers = [match.end() for match in HANDOVER.finditer(lower, 0, task_at)]
+    start = max([*handovers, lower.rfind("you are in the middle of a room", 0, task_at)])
+    return start if start >= 0 else _line_end(lower, task_at), []
+
+
+def _observation_end(lower: str, start: int, style: list[Range]) -> int:
+    ends = [len(lower), *(begin for begin, _ in style if begin >= start)]
+    if (closing := lower.find("now it's your turn", start + 1)) >= 0:
+        ends.append(closing)
+    if label := _ACTIONS_LABEL.search(lower, start):
         ends.append(line if (line := _line_start(lower, label.start())) > start else label.start())
-    return (start, min(ends)), past
+    return min(ends)
 
 
 def _line_start(text: str, at: int) -> int:

@@ -21,7 +21,7 @@ from heedful.logs.steps import decisions
 from heedful.logs.tasks import Found, TaskFinder, stated_in
 from heedful.logs.turns import as_flag
 from heedful.prompts import parse_response
-from heedful.records import Episode, Step, Task
+from heedful.records import Episode, Step, Task, normalise
 
 _NO_OPTIONS = LogOptions()
 _SAMPLE = 32
@@ -56,8 +56,8 @@ def read_with_notes(path: Path, options: LogOptions, notes: Notes) -> Iterator[E
         yield episode if name == episode.id else replace(episode, id=name)
     if not uses:
         raise HeedfulError(
-            f"{path} holds no step: no assistant reply follows a task. If the replies have a field of their own, "
-            f"name it with --response-field. {' '.join(notes.sentences())}"
+            f"{path} holds no step: no trained reply follows a task. If the replies are in another field, name it with "
+            f"--response-field, or the conversation's with --prompt-field. {' '.join(notes.sentences())}".rstrip()
         )
 
 
@@ -88,7 +88,8 @@ def _foreign(rows: Iterator[Row], options: LogOptions, notes: Notes) -> Iterator
             notes.add(first.place, "an episode with no trained reply after its task was skipped.")
             continue
         _note_task(first, task, notes)
-        name = "/".join(first.key) or str(first_of(first.fields, ("id", "uid", "uuid")) or "")
+        own_id = first_of(first.fields, ("id", "uid", "uuid"))
+        name = "/".join(first.key) or ("" if own_id is None else str(own_id))
         yield Episode(name, Task(task.text), steps, *_outcome(parts[-1][0]))
 
 
@@ -96,18 +97,22 @@ def _steps(parts: list[Part], task: Found, marks_actions: bool, notes: Notes) ->
     steps, places = [], []
     for dialogue, own in parts:
         found = own if own and (own is task or not own.is_fallback) else stated_in(dialogue.turns, task)
+        if found is None and task.is_fallback:
+            found = own
         if found is None:
             notes.add(dialogue.place, "a step whose prompt lacks the task of its episode was skipped.")
             continue
+        differs = normalise(found.text) != normalise(task.text)
+        notes.add(dialogue.place, "a step states another task than its episode does; its own is marked.", differs)
         for prompt, turn in decisions(dialogue, found, notes):
             steps.append(Step(prompt, parse_response(turn.text, turn.tool_calls)))
             places.append(dialogue.place)
     # In a log that marks its actions, a reply without the mark is a failure, unless the whole episode is terse.
     is_terse = len(steps) > 1 and all("\n" not in step.response.text.strip() for step in steps)
-    if steps and not any(step.response.parsed or step.prompt.tools for step in steps):
-        if is_terse or not marks_actions:
-            notes.add(places[0], "no reply of the episode marks its action, so each whole reply was taken as one.")
-            steps = [Step(step.prompt, parse_response(step.response.text, bare=True)) for step in steps]
+    unmarked = not any(step.response.parsed or step.prompt.tools for step in steps)
+    if steps and unmarked and (is_terse or not marks_actions):
+        notes.add(places[0], "no reply of the episode marks its action, so each whole reply was taken as one.")
+        steps = [Step(step.prompt, parse_response(step.response.text, bare=True)) for step in steps]
     for place, step in zip(places, steps, strict=True):
         notes.add(
             place, "a reply holds no action; it stays a step, and counts as unparsable.", not step.response.parsed

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heedful.logs.layouts import Dialogue
 from heedful.logs.markup import spans_of
 from heedful.logs.notes import Notes
-from heedful.logs.tasks import Found, is_acknowledgement
+from heedful.logs.tasks import Found, copies, is_acknowledgement
 from heedful.logs.turns import Turn
 from heedful.records import Message, Prompt, Region, Span
 
@@ -34,11 +34,13 @@ def decisions(dialogue: Dialogue, task: Found, notes: Notes) -> Iterator[tuple[P
             elif index >= (dialogue.reply or 0):
                 has_acted = True
                 yield Prompt((*history, *latest, *replies), dialogue.tools), turn
+            else:
+                notes.add(place, "a reply inside the prompt of a step is its history, not another step.")
         if index == len(turns) - 1:
             break
-        if any(task.text in call.arguments for call in turn.tool_calls):
+        if any(copies(call.arguments, task.text) for call in turn.tool_calls):
             notes.add(place, "a tool call quotes the task, and keeps that copy when the task is changed.")
-        spans = spans_of(turn, index, task, observed=index >= task.at[0] and turn.role != "system")
+        spans = spans_of(turn, index, task)
         message = Message(turn.role, spans, None, turn.tool_calls, turn.tool_call_id, turn.name)
         if index > task.at[0] and (turn.role == "assistant" or (replies and turn.role == "system")):
             replies.append(message)

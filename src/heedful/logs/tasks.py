@@ -82,7 +82,7 @@ class Found:
     @property
     def is_fallback(self) -> bool:
         """Whether nothing marked the task, so that the whole message stands for it."""
-        return self.source in (_FIRST_MESSAGE, *(f"the field `{name}`" for name in _PROMPT_FIELDS))
+        return self.source in (_FIRST_MESSAGE, *map(_field, _PROMPT_FIELDS))
 
 
 class TaskFinder:
@@ -134,7 +134,7 @@ def is_acknowledgement(turns: Sequence[Turn], index: int) -> bool:
 
 
 def copies(text: str, task: str) -> list[tuple[int, int]]:
-    """The ranges of the copies of a task. Letter case and a final full stop do not count, and parts of words are none."""
+    """The ranges of the copies of a task. Letter case and a final full stop do not count."""
     stem = lowered(task.removesuffix(".") or task)
     haystack, ranges = lowered(text), []
     for needle in dict.fromkeys((stem, " ".join(stem.split()))):
@@ -175,9 +175,9 @@ def _opening(turns: Sequence[Turn]) -> int:
     user_spoke = False
     for index, turn in enumerate(turns):
         user_spoke |= turn.role == "user"
-        if turn.role == "assistant" and user_spoke and turn.trained is not False:
-            if not is_acknowledgement(turns, index):
-                return index
+        may_act = turn.role == "assistant" and user_spoke and turn.trained is not False
+        if may_act and not is_acknowledgement(turns, index):
+            return index
     return len(turns)
 
 
@@ -231,9 +231,9 @@ def _begins_anew(turns: list[Turn], before: Position, after: Position) -> bool:
 
 def _examples_start(turns: list[Turn], at: Position) -> Position:
     for index, turn in enumerate(turns[: at[0] + 1]):
-        if index and turn.role == "assistant" and turns[index - 1].role == "user":
-            if not is_acknowledgement(turns, index):
-                return index - 1, 0
+        answers = index and turn.role == "assistant" and turns[index - 1].role == "user"
+        if answers and not is_acknowledgement(turns, index):
+            return index - 1, 0
         if cue := _EXAMPLE.search(turn.text, 0, at[1] if index == at[0] else len(turn.text)):
             return index, cue.start()
     return at
@@ -255,13 +255,17 @@ def _stated(turns: list[Turn], end: int, text: str, source: str, *, sure: bool) 
     return Found(text, source, sure, said[first], _examples_start(turns, said[first]))
 
 
+def _field(name: str) -> str:
+    return f"the field `{name}`"
+
+
 def _in_field(dialogue: Dialogue, opening: int, names: Sequence[str]) -> Found | None:
     for name in names:
         text = dialogue.fields.get(name)
         # A single word there is the name of a task type.
-        if isinstance(text, str) and " " in text.strip():
-            if found := _stated(dialogue.turns, opening, text.strip(), f"the field `{name}`", sure=False):
-                return found
+        is_task = isinstance(text, str) and " " in text.strip()
+        if is_task and (found := _stated(dialogue.turns, opening, str(text).strip(), _field(name), sure=False)):
+            return found
     return None
 
 

@@ -167,7 +167,7 @@ def _call(value: Any, place: str) -> ToolCall:
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise HeedfulError(f"{place}: this tool call has no name. Write it as JSON with `name` and `arguments`.")
     keys = ("arguments", "input", "args", "parameters")
-    arguments = next((function[key] for key in keys if function.get(key) is not None), {})
+    arguments: Any = next((function[key] for key in keys if function.get(key) is not None), {})
     text = arguments if isinstance(arguments, str) else _json(arguments)
     return ToolCall(function["name"], text, str(call.get("call_id") or call.get("id") or ""))
 

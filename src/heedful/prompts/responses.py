@@ -32,9 +32,9 @@ def parse_response(text: str, tool_calls: Sequence[ToolCall] = (), *, bare: bool
     """Find the restatement, the action and the inquiry in a reply. A part that is missing is None.
 
     The action is, in this order: the structured tool calls; the first `<action>` element; the `<tool_call>` elements;
-    the line after the first `Action:` in any letter case, with its `Action Input:` or code block; ReAct's first `>` line
-    that is not a thought. What follows the reasoning is searched before the reasoning itself, where a model may quote
-    its instructions. With `bare`, a reply with none of these is the action itself, unless it ends in mid-thought.
+    the line after the first `Action:` in any letter case, with its `Action Input:` or code block; ReAct's first `>`
+    line that is not a thought. What follows the reasoning is searched before the reasoning itself, where a model may
+    quote its instructions. With `bare`, a reply with none of these is the action itself, unless it ends in mid-thought.
     """
     inquiry = _element(text, "inquiry", _after_thought(text))
     action, span = _find_action(text, _after_thought(text))
