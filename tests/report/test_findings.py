@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from heedful.records import Record
 from heedful.report import Estimate, verdict
@@ -38,7 +40,7 @@ def corruption(inquiry, clean=0, right=50):
         (corruption(2), "mostly acts on corrupted tasks without asking."),
         (corruption(45), "mostly asks when its task is unclear."),
         (corruption(25), "asks about some corrupted tasks and acts on others."),
-        (corruption(50, clean=50, right=0), "asks even when the task is clear"),
+        (corruption(50, clean=50, right=0), "often asks even when the task is clear"),
         (corruption(45, right=2), "is usually wrong under the clean task, so its hit rate says little."),
         (episodes(40, 10), "solved 25% (14 to 40%) of 40 episodes."),
         ([Record("episode", "a", {"success": None})], "finished 0 episodes. Left out: 1 episode"),
@@ -85,6 +87,12 @@ def test_a_comparison_claims_no_more_than_its_pairs_show(later, opening):
     assert verdict([run(swaps(50, 40), "a"), run(later, "b")]).startswith(opening)
 
 
+def test_shared_training_samples_do_not_hide_that_the_probes_share_none():
+    trained = simple("sample", 20, train_nll=5)
+    text = verdict([run(trained + swaps(20, 20), "a"), run(trained + swaps(20, 0, changed_task="other"), "b")])
+    assert text.startswith("No verdict on consistency between b and a. They share no samples.")
+
+
 def test_two_useless_models_show_no_cure():
     text = verdict([run(swaps(50, 40, right=5), "a"), run(swaps(50, 10, right=5), "b")])
     assert text.startswith(f"{LESS}, but it is usually wrong under the original task")
@@ -113,3 +121,11 @@ def test_each_later_run_is_compared_with_the_first():
 def test_numbers_are_never_rounded_into_a_stronger_claim(name, numbers, signed, text):
     value, low, high = numbers
     assert describe(name).phrase(Estimate(value, 10, low, high), signed) == text
+
+
+@given(st.sampled_from(["score", "nll_ratio", "attention_task"]), st.lists(st.floats(-1e100, 1e100), min_size=3))
+def test_a_written_number_keeps_its_sign(name, numbers):
+    low, value, high = sorted(numbers[:3])
+    written = describe(name).numbers(Estimate(value, 10, low, high), signed=True)
+    for text, number in zip(written, (value, low, high), strict=True):
+        assert (float(text) > 0, float(text) < 0) == (number > 0, number < 0)

@@ -3,6 +3,7 @@ import math
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,17 @@ def test_a_saved_run_reads_back_with_the_same_numbers(tmp_path):
     ]
     assert summary["checkpoints"]["update/format_errors"] == [{"checkpoint": 1, "value": 0.5}]
     assert len(summary["checkpoints"]["format_errors"]) == 2
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name, kept in (("plain", 18), ("tpnll", 2)):
+        with runs.claim(Path("runs", name), "probe", {}):
+            save(run(swaps(20, kept)), Path("runs", name))
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert "Estimate(value=-0.8, n=20" in capsys.readouterr().out
+    assert "tpnll keeps its action after a task swap less often" in Path("comparison.html").read_text(encoding="utf-8")
 
 
 def test_no_nan_reaches_a_file(tmp_path):

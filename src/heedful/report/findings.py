@@ -50,7 +50,7 @@ def _contrast(comparison: Comparison) -> list[Finding]:
         evidence = "Their numbers stand side by side, with no paired difference. Measure both on the same samples."
         return [Finding(f"{both} share no samples.", evidence, "unclear")]
     paired = [name for name, change in comparison.changes.items() if change.n]
-    names = [name for headline in _HEADLINES for name in paired if name.partition("/")[0] == headline]
+    names = [name for headline in _HEADLINES for name in comparison.changes if name.partition("/")[0] == headline]
     return [_difference(comparison, name) for name in names or paired[:1]]
 
 
@@ -61,7 +61,8 @@ def _difference(comparison: Comparison, name: str) -> Finding:
         if reason := obstacle(subject, name):
             return Finding(_no_verdict(comparison, what), f"For {subject.name} there {reason}.", "unclear")
     if change.n < FEWEST_SAMPLES:
-        return Finding(_no_verdict(comparison, what), f"They share only {counted(change.n, 'sample')}.", "unclear")
+        shared = f"only {counted(change.n, 'sample')}" if change.n else "no samples"
+        return Finding(_no_verdict(comparison, what), f"They share {shared}.", "unclear")
 
     evidence = f"The difference is {metric.phrase(change, signed=True)} on {counted(change.n, 'paired sample')}."
     if name == "consistency":

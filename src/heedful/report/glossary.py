@@ -44,7 +44,7 @@ class Metric:
         exact = (0, 100) if self.percent else (0,)
         while decimals < _MOST_DECIMALS and round(abs(number), decimals) in exact and abs(number) not in exact:
             decimals += 1
-        return f"{number:{sign}.{decimals}f}"
+        return f"{number:{sign}.2g}" if number and not round(number, decimals) else f"{number:{sign}.{decimals}f}"
 
     def value(self, estimate: Estimate, signed: bool = False) -> str:
         """Such as "42%", or "+12 points" for a `signed` difference."""

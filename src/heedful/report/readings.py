@@ -139,8 +139,8 @@ def _corruption(subject: Subject, who: str) -> Finding:
     evidence += _also(subject, "hit", "It acted as under the clean task in {}.")
     evidence += _also(subject, "corruption_accuracy", "Its accuracy under the clean task was {}.")
     tone: Tone = "unclear"
-    if _value(subject, "clean_inquiry", 0) > MOST:
-        claim = "asks even when the task is clear, so its questions say little"
+    if _value(subject, "clean_inquiry", 0) > RARELY:
+        claim = "often asks even when the task is clear, so its questions say little"
     elif _value(subject, "corruption_accuracy", 1) < MOST:
         habit = "mostly acts on corrupted tasks without asking, but " if asked.below(MOST) else ""
         claim = f"{habit}is usually wrong under the clean task, so its hit rate says little"
