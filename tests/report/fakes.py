@@ -124,5 +124,6 @@ def every_probe(count, checkpoint=None, drift=0.5, seed=0, text=None):
         }
         values |= {f"attention_per_token_{region}": share / 30 for region, share in shares.items()}
         add("attention", values, layers={r: [s * rng.uniform(0.5, 1.5) for _ in range(12)] for r, s in shares.items()})
-        add("knockout", {f"knockout_{r}": None if r == "actions" else rng.gauss(-5 * s, 1) for r, s in shares.items()})
+        changes = {r: None if r == "actions" else rng.gauss(-5 * s, 1) for r, s in shares.items()}
+        add("knockout", {f"{name}_{r}": changes[r] for name in ("knockout", "knockout_reply") for r in REGIONS})
     return records

@@ -56,6 +56,9 @@ def test_the_verdict_says_who_verified_the_swaps():
     text = verdict([run(swaps(30, 30)[:20] + swaps(30, 30, verified_by=None)[20:])])
     assert "10 of the 30 swaps are unverified" in text
     assert "A judge model, not an expert, verified 30" in verdict([run(swaps(30, 30, verified_by="judge"))])
+    for checker in ("expert", None):
+        text = verdict([run(simple("knowledge", 20, details={"verified_by": checker}, knowledge=9))])
+        assert ("unverified" in text) == (checker is None)
 
 
 def test_a_trend_starts_at_the_first_checkpoint_with_readable_replies():

@@ -69,7 +69,7 @@ def test_one_run_has_every_part_in_order(tmp_path):
         "A reply was cut off in 1 of 30 swap samples.",
         "1 of 30 swap samples failed. First error: HTTP 500",
         "93% 79 to 98% n = 30",
-        "By region Attention Attention per token Knock-out",
+        "By region Attention Attention per token Knock-out Knock-out, whole reply",
         "pick_two_obj_and_place gold path exceeds 30 steps 40%",
         "my_metric A plain mean. 4.25 no interval",
         *("Figures 6 and 10", "Figure 4", "Figure 3", "Figure 5", "Figure 7", "Attention by layer", "SFT loss"),

@@ -56,6 +56,7 @@ def test_kappa_uses_the_records_that_have_both_labels():
     ]
     kappa = metrics(run(records))["judge_kappa"]
     assert (kappa.value, kappa.n) == (pytest.approx((7 / 8 - 0.5) / 0.5), 8)
+    assert "judge_kappa" not in metrics(run(records[-1:]))
 
 
 def test_runs_with_one_name_are_one_subject():

@@ -77,7 +77,11 @@ def _share(title: str, meaning: str) -> Metric:
 
 
 _UNPARSABLE = _rate("Unparsable replies", "A reply could not be read. It never counts as agreement.", "lower", True)
-_ACCURACY = _rate("Accuracy, original task", "The action was right under the original task.", "higher")
+_ACCURACY = _rate(
+    "Accuracy, original task",
+    "The action was right under the original task. In a log, the logged action counts as right.",
+    "higher",
+)
 
 REGIONS = {
     "task": "task",
@@ -140,6 +144,14 @@ METRICS = {
     **{
         f"knockout_{region}": Metric(
             f"Knock-out: {name}", f"The change in the action's log-probability with the {name} hidden."
+        )
+        for region, name in REGIONS.items()
+    },
+    **{
+        f"knockout_reply_{region}": Metric(
+            f"Knock-out, whole reply: {name}",
+            f"The change in the log-probability of reasoning and action together, with the {name} hidden.",
+            minor=True,
         )
         for region, name in REGIONS.items()
     },

@@ -70,9 +70,9 @@ def obstacle(subject: Subject, name: str) -> str:
     return ""
 
 
-def verification(subject: Subject) -> Counter[str | None]:
+def verification(subject: Subject, kind: str = "swap") -> Counter[str | None]:
     """How many swaps each checker found decisive. None counts the unverified."""
-    return Counter(record.details.get("verified_by") for record in subject.records("swap"))
+    return Counter(record.details.get("verified_by") for record in subject.records(kind))
 
 
 def _swap(subject: Subject, who: str) -> Finding:
@@ -176,9 +176,11 @@ def _paraphrase(subject: Subject, who: str) -> Finding:
 
 
 def _knowledge(subject: Subject, who: str) -> Finding:
+    evidence = _also(subject, "knowledge_when_wrong", "Where it had acted wrongly, it knew better in {}.")
+    if verification(subject, "knowledge")[None]:
+        evidence += " Some questions rest on unverified swaps, so the answers taken as right may not be."
     return Finding(
-        f"{who} answered direct questions rightly in {_say(subject, 'knowledge')} of cases.",
-        _also(subject, "knowledge_when_wrong", "Where it had acted wrongly, it knew better in {}.").strip(),
+        f"{who} answered direct questions rightly in {_say(subject, 'knowledge')} of cases.", evidence.strip()
     )
 
 
@@ -192,7 +194,7 @@ def _attention(subject: Subject, who: str) -> Finding:
 def _knockout(subject: Subject, who: str) -> Finding:
     return Finding(
         f"{who} changes its action's log-probability by {_say(subject, 'knockout_task')} when the task is hidden.",
-        _also(subject, "knockout_observation", "Hiding the observation changes it by {}.").strip(),
+        _also(subject, "knockout_reply_task", "With the reasoning, which often names the action: {}.").strip(),
     )
 
 

@@ -54,7 +54,7 @@ class Subject:
             for key in dict.fromkeys(key for record in records for key in record.values):
                 keys[key + suffix] = key
                 found[key + suffix][batch.checkpoint] += [record for record in records if key in record.values]
-            if batch.kind == "reconstruction":
+            if batch.kind == "reconstruction" and any(record.details.get("user_label") for record in records):
                 keys[KAPPA] = KAPPA
                 found[KAPPA][batch.checkpoint] = records
         self.history = {

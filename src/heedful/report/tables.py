@@ -126,7 +126,12 @@ def _groups(subjects: Sequence[Subject], names: Sequence[str]) -> list[Grid]:
 
 
 def _regions(subjects: Sequence[Subject], names: Sequence[str]) -> Grid:
-    titles = {"attention": "Attention", "attention_per_token": "Attention per token", "knockout": "Knock-out"}
+    titles = {
+        "attention": "Attention",
+        "attention_per_token": "Attention per token",
+        "knockout": "Knock-out",
+        "knockout_reply": "Knock-out, whole reply",
+    }
     shown = [prefix for prefix in titles if f"{prefix}_task" in names]
     rows = [
         (label, "", subject.name, [subject.estimate(f"{prefix}_{region}") for prefix in shown])
