@@ -39,6 +39,13 @@ def test_both_grammars_are_recognised(sample, tmp_path):
     assert GameFile(tmp_path / "old").engine().grammar == Grammar(True, True, has_help=False)
 
 
+def test_a_game_made_from_the_package_s_own_domain_and_grammar_is_recognised(games, sample, tmp_path):
+    logic = {"pddl_domain": "alfred.pddl", "grammar": "alfred.twl2"}
+    fields = json.loads(sample.read_text()) | {key: (games / "logic" / name).read_text() for key, name in logic.items()}
+    (tmp_path / "game").write_text(json.dumps(fields))
+    assert GameFile(tmp_path / "game").engine().grammar == Grammar()
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_again_on_windows_reads_the_same(sample, tmp_path, encoding):
     fields = json.loads(sample.read_text())
@@ -54,6 +61,7 @@ def test_a_file_saved_again_on_windows_reads_the_same(sample, tmp_path, encoding
         ("pddl_domain", "(not (isCool ?o))", "", "unknown domain 'alfred'"),
         ("grammar", "You pick up", "You grab", "unknown grammar"),
         ("grammar", "look around your", "see your", "unknown grammar"),
+        ("pddl_problem", "SinkBasinType", "SinkType", "receptacle of SinkType"),
         ("pddl_problem", "(pickupable", "(edible", r"pddl_problem: the fact \(edible"),
     ],
 )

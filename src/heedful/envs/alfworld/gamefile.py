@@ -20,10 +20,12 @@ from heedful.files import read_text
 MAX_BYTES = 16 * 2**20
 
 # SHA-256 of the official texts, less comments, spacing, the task and what changed in ALFWorld 0.4.
-_DOMAIN = "0c42dbe9f67ce2474749f02dd32a40bcc41ef44e8ed28bcedf4526fb02078fec"
+_DOMAIN = "b0b8259a4e11c9f45e91c181404bde4c2c936ad872fdc4d368c7e63094eaafac"
 _GRAMMAR = "edf8c6a50e54ac33c128cb53845d1be0a10531873af7e4e4c9600e878af02b20"
 
 _HELP_ACTION = "( :action help :parameters ( ?a - agent ) :precondition ( ) :effect ( and ( checked ?a ) ) ) "
+# The released games let a SinkType clean and the package's own domain does not. No official room has one.
+_SINK = "( receptacletype ?r sinktype ) "
 _OLD_ARRIVAL = ("You arrive at {lend.name}.", "You arrive at {r.name}.")
 _OLD_PUT = ("put {o} in/on {r}", "move {o} to {r}")
 _OLD_PUT_ANSWER = ("You put the {o.name} in/on the {r.name}.", "You move the {o.name} to the {r.name}.")
@@ -96,7 +98,10 @@ class GameFile:
         with self._reading("grammar"):
             grammar = _recognise_grammar(_SENTENCE.sub("", self._text("grammar"), 1), has_help)
         with self._reading("pddl_problem"):
-            return Engine(build_room(parse_facts(self._text("pddl_problem"))), grammar)
+            room = build_room(parse_facts(self._text("pddl_problem")))
+            if "sink" in room.of_kind:
+                raise ValueError("it has a receptacle of SinkType, where official rooms have SinkBasinType")
+        return Engine(room, grammar)
 
     def _text(self, key: str) -> str:
         text = self._fields.get(key)
@@ -145,7 +150,7 @@ def _sections(problem: str) -> tuple[str, str]:
 def _recognise_domain(domain: str) -> bool:
     """Whether it has the `help` action."""
     text = _tokens(domain)
-    if _digest(text.replace(_HELP_ACTION, "")) != _DOMAIN:
+    if _digest(text.replace(_HELP_ACTION, "").replace(_SINK, "")) != _DOMAIN:
         named = re.search(r"\( domain (\S{1,80})", text)
         name = named[1] if named else "(unnamed)"
         raise ValueError(f"unknown domain {name!r}: its rules are not those of the official 'alfred' domain")
