@@ -1,6 +1,7 @@
 """The expert: the simulator's gold paths, checked by replaying them, with a sentence of reasoning for each action."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from heedful.envs.scienceworld.simulator import Simulator
 from heedful.envs.scienceworld.tasks import TaskId
@@ -15,15 +16,29 @@ NEVER_FITS = frozenset(
         "mendelian-genetics-unknown-plant",
     }
 )
-"""Tasks for which no sampled gold path was done within 30 steps (docs/scienceworld.md has the sample)."""
+"""Tasks for which no sampled gold path was done within 30 steps."""
 
-SOMETIMES_FITS: frozenset[str] = frozenset()
+SOMETIMES_FITS = frozenset(
+    {
+        "boil",
+        "melt",
+        "freeze",
+        "change-the-state-of-matter-of",
+        "measure-melting-point-known-substance",
+        "measure-melting-point-unknown-substance",
+        "test-conductivity",
+        "grow-plant",
+        "chemistry-mix",
+        "identify-life-stages-1",
+    }
+)
 """Tasks for which some were and some were not."""
 
 _NO_EFFECT = ("is already open", "No known action matches")
 _REASONS = {
     "activate ": "The next step needs the {} running.",
-    "connect ": "The circuit needs a link from the {}.",
+    "close ": "I need the {} closed.",
+    "connect ": "To build the circuit I join the {}.",
     "deactivate ": "The {} has done its work.",
     "drop ": "I can leave the {} here.",
     "examine ": "I should check on the {}.",
@@ -32,10 +47,10 @@ _REASONS = {
     "look around": "I need to see what is here.",
     "look at ": "I should check on the {}.",
     "mix ": "Everything is in the {}, so I mix it.",
-    "move ": "The next step is to bring the {}.",
+    "move ": "For this task I move the {}.",
     "open ": "I need the {} open.",
     "pick up ": "I need the {} for this task.",
-    "pour ": "The next step is to empty the {}.",
+    "pour ": "For this task I pour the {}.",
     "read ": "The {} should say what is needed.",
     "use ": "Now I can use the {}.",
     "wait": "This takes time.",
@@ -45,14 +60,16 @@ _REASONS = {
 def checked_path(simulator: Simulator, task: TaskId) -> list[str]:
     """The gold path up to where it scores 100, or nothing if it never does.
 
-    Steps that do nothing are dropped. They do let time pass, so the shorter path must prove itself too.
+    Steps that do nothing are dropped, and a look is added where the path picks an answer in a room that it has not
+    seen. Every step lets time pass, so the tidied path must prove itself too.
     """
     played = _replay(simulator, task, simulator.gold_path(task))
     whole = [action for action, _ in played]
-    short = without_detours([action for action, text in played if not any(sign in text for sign in _NO_EFFECT)])
-    if short == whole:
+    useful = [action for action, text in played if not any(sign in text for sign in _NO_EFFECT)]
+    tidy = list(_looking_first(without_detours(useful)))
+    if tidy == whole:
         return whole
-    return [action for action, _ in _replay(simulator, task, short)] or whole
+    return [action for action, _ in _replay(simulator, task, tidy)] or whole
 
 
 def without_detours(actions: Sequence[str]) -> list[str]:
@@ -75,6 +92,13 @@ def reason(action: str) -> str:
         if action.startswith(verb):
             return sentence.format(action.removeprefix(verb).replace(" in inventory", ""))
     return "This is the next step of the task."
+
+
+def _looking_first(actions: Sequence[str]) -> Iterator[str]:
+    for before, action in pairwise(["", *actions]):
+        if before.startswith("go to ") and action.startswith("focus on "):
+            yield "look around"
+        yield action
 
 
 def _replay(simulator: Simulator, task: TaskId, actions: Sequence[str]) -> list[tuple[str, str]]:

@@ -66,7 +66,7 @@ class ScienceWorldGame(Game):
         other = TaskId.parse(task.id)
         if not task.same_goal(self._library.task(other)):
             return AnswerKey()
-        verdict = self._library.verdict(other, [*self._actions, advice.action], self._frames)
+        verdict = self._library.verdict(other, self._id, [*self._actions, advice.action], self._frames)
         return {True: AnswerKey(right=gold), False: AnswerKey(wrong=gold), None: AnswerKey()}[verdict]
 
     def alternatives(self, split: str) -> Sequence[Task] | None:

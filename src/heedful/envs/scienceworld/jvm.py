@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import threading
 import weakref
@@ -9,7 +10,7 @@ from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from heedful.errors import HeedfulError, SimulatorError, require
 
@@ -57,15 +58,15 @@ def find_java() -> str:
 class Jvm:
     """A running JVM with `jar` on its class path. Any failure kills it and raises `SimulatorError`.
 
-    This uses Py4J's connection without its gateway, which repeats a failed call (a move would be played twice) and
+    This speaks Py4J's protocol without its gateway, which repeats a failed call (a move would be played twice) and
     prints tracebacks through the root logger.
     """
 
     def __init__(self, jar: str, timeout: float) -> None:
         self._py4j = require("py4j.protocol", "scienceworld")
-        gateway = require("py4j.java_gateway", "scienceworld")
+        py4j_jar = require("py4j.java_gateway", "scienceworld").find_jar_path()
         self._timeout = timeout
-        command = [find_java(), *_OPTIONS, "-cp", os.pathsep.join((gateway.find_jar_path(), jar))]
+        command = [find_java(), *_OPTIONS, "-cp", os.pathsep.join((py4j_jar, jar))]
         # The JVM exits when its input closes, which also happens when we are killed outright. Its own process group
         # keeps Ctrl-C from looking like a crash, and has the kernel hang up on it if we die while it is stopped.
         self.process = subprocess.Popen(
@@ -75,17 +76,16 @@ class Jvm:
             stderr=subprocess.STDOUT,
             process_group=0,
         )
-        self._kill = weakref.finalize(self, _kill, self.process)
+        self._socket = socket.socket()
+        self._answers = self._socket.makefile("rb")
+        self.close = weakref.finalize(self, _kill, self.process, self._socket, self._answers)
         self._output: deque[str] = deque(maxlen=3)
-        self._connection: Any = None
         address: Future[tuple[int, str] | None] = Future()
         threading.Thread(target=_listen, args=(self.process.stdout, address, self._output), daemon=True).start()
         try:
             port, token = address.result(timeout) or self._refuse()
-            parameters = gateway.GatewayParameters(port=port, read_timeout=timeout)
-            self._connection = gateway.GatewayConnection(parameters)
-            self._connection.socket.connect((parameters.address, port))
-            self._connection.stream = self._connection.socket.makefile("rb")
+            self._socket.settimeout(timeout)
+            self._socket.connect(("127.0.0.1", port))
         except OSError as error:
             raise self._failure(error, timeout) from error
         self._send(f"{self._py4j.AUTH_COMMAND_NAME}\n{token}\n")
@@ -106,24 +106,23 @@ class Jvm:
         py4j = self._py4j
         self._send(f"{py4j.MEMORY_COMMAND_NAME}{py4j.MEMORY_DEL_SUBCOMMAND_NAME}{target.id}\n{py4j.END_COMMAND_PART}")
 
-    def close(self) -> None:
-        self._kill()
-        if self._connection:
-            self._connection.socket.close()
-
     def _encode(self, arguments: tuple[object, ...]) -> str:
         return "".join([*map(self._py4j.get_command_part, arguments), self._py4j.END_COMMAND_PART])
 
     def _send(self, command: str, patience: float = 1) -> Any:
         py4j = self._py4j
         try:
-            self._connection.socket.settimeout(self._timeout * patience)
-            answer = self._connection.send_command(command)
-        except (py4j.Py4JError, OSError) as error:
-            raise self._failure(error.__context__ or error, self._timeout * patience) from error
-        except KeyboardInterrupt:
-            self.close()  # The answer is still on its way, and would be taken for the next call's.
+            self._socket.settimeout(self._timeout * patience)
+            self._socket.sendall(command.encode(errors="replace"))
+            line = self._answers.readline()
+            if not line.endswith(b"\n"):
+                raise ConnectionError
+        except OSError as error:
+            raise self._failure(error, self._timeout * patience) from error
+        except BaseException:
+            self.close()  # After Ctrl-C the answer is still on its way, and would be taken for the next call's.
             raise
+        answer = line[:-1].decode().removeprefix(py4j.RETURN_MESSAGE)
         status, kind, value = answer[0], answer[1:2], answer[2:]
         if status != py4j.SUCCESS:
             thrown = self.call(Ref(value), "toString") if kind == py4j.REFERENCE_TYPE else value
@@ -133,7 +132,7 @@ class Jvm:
             return Ref(value)
         return py4j.get_return_value(answer, None)
 
-    def _failure(self, cause: BaseException, timeout: float) -> SimulatorError:
+    def _failure(self, cause: OSError, timeout: float) -> SimulatorError:
         self.close()
         if isinstance(cause, TimeoutError):
             return SimulatorError(
@@ -142,7 +141,7 @@ class Jvm:
             )
         return SimulatorError(f"The ScienceWorld simulator died. {' '.join(self._output)}".strip())
 
-    def _refuse(self) -> tuple[int, str]:
+    def _refuse(self) -> NoReturn:
         """Raise the error for a JVM that ended before it was ready. A signal is bad luck; an exit would repeat."""
         if self.process.wait() < 0:
             raise ConnectionError
@@ -163,8 +162,9 @@ def _listen(stream: IO[bytes], address: Future[tuple[int, str] | None], output: 
         address.set_result(None)
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: subprocess.Popen[bytes], connection: socket.socket, answers: IO[bytes]) -> None:
     process.kill()
     process.wait()
-    if process.stdin:
-        process.stdin.close()
+    for end in (answers, connection, process.stdin):
+        if end:
+            end.close()

@@ -58,9 +58,11 @@ class Simulator:
     def pid(self) -> int | None:
         return self._jvm.process.pid if self._started and self._jvm.alive else None
 
-    def start(self, task: TaskId) -> Frame:
-        """Load a task and look around, as the stock wrapper's `reset` does."""
-        self._load(task, gold=False)
+    def start(self, task: TaskId, world: TaskId | None = None) -> Frame:
+        """Load a task and look around, as the stock wrapper's `reset` does. It can be set in another task's `world`."""
+        self._load(world or task, gold=False)
+        if world:
+            self._set_goals(task)
         return self.step("look around")
 
     def gold_path(self, task: TaskId) -> list[str]:
@@ -80,7 +82,7 @@ class Simulator:
 
     def step(self, action: str) -> Frame:
         call = self._jvm.call
-        text = call(self._server, "step", action.encode(errors="replace").decode())
+        text = call(self._server, "step", action)
         # The simulator swallows its own exceptions, and from then on reports a failed task.
         if call(self._world, "isInErrorState"):
             raise SimulatorError(f"The ScienceWorld simulator failed: {call(self._world, 'getErrorStateMessage')}")
@@ -109,6 +111,18 @@ class Simulator:
         self._jvm.release(option)
         if problem:
             raise SimulatorError(f"The ScienceWorld simulator cannot load {task}: {problem}")
+
+    def _set_goals(self, task: TaskId) -> None:
+        jvm, old = self._jvm, self._world
+        maker = jvm.call(self._server, "taskMaker")
+        families = jvm.call(maker, "tasks")
+        family = jvm.call(families, "apply", task.name)
+        parts = (jvm.call(old, "universe"), jvm.call(old, "agent"), jvm.call(family, "setupGoals", task.variation))
+        self._world = jvm.new("scienceworld.runtime.AgentInterface", *parts, PRESET)
+        option = jvm.new("scala.Some", self._world)
+        jvm.call(self._server, "agentInterface_$eq", option)
+        for used in (old, maker, families, family, *parts, option):
+            jvm.release(used)
 
 
 class Pool:

@@ -1,0 +1,96 @@
+import json
+import random
+import sys
+
+import pytest
+
+from heedful.envs.registry import open_env
+from heedful.envs.scienceworld import ScienceWorld
+from heedful.envs.scienceworld.expert import NEVER_FITS
+from heedful.errors import HeedfulError
+from heedful.files import cache_dir
+from heedful.records import Task
+
+
+def test_lists_and_labels_need_no_simulator(env):
+    with open_env("scienceworld", options={"scheme": "rlvmr", "simulators": "3"}) as fresh:
+        ids = fresh.task_ids("ood")
+        assert (len(ids), ids[0], fresh.capacity) == (549, "change-the-state-of-matter-of/21", 3)
+        assert sorted(set(map(fresh.task_type, ids))) == json.loads(json.dumps(fresh.describe()))["held_out"]
+        assert "never" in fresh.describe()["group_notes"]["mendelian-genetics-unknown-plant"]
+        assert NEVER_FITS.isdisjoint(map(fresh.task_type, fresh.expert_task_ids("train")))
+        assert fresh.simulators.pids == []
+
+
+def test_a_model_needs_one_simulator_a_game_and_no_gold_path(env, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEEDFUL_CACHE", str(tmp_path))
+    with ScienceWorld(simulators="4") as fresh:
+        for task_id in ("boil/0", "melt/1"):
+            game = fresh.start(task_id)
+            game.step("wait1")
+            game.close()
+        assert len(fresh.simulators.pids) == 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_side_work_goes_on_while_every_simulator_is_lent(env, start):
+    games = [start("find-animal/1") for _ in range(env.capacity)]
+    with pytest.raises(HeedfulError, match="simulators=N"):
+        env.start("boil/0")
+    assert env.task("find-animal/1") == games[0].task
+    assert games[0].advise()
+
+
+def test_the_pool_has_the_splits_types_and_comes_from_the_cache_next_time(env, monkeypatch):
+    monkeypatch.setattr("heedful.envs.scienceworld.env._POOL_PER_TASK", 1)
+    pool = env.pool("ood")
+    assert sorted(task.type for task in pool) == env.describe()["held_out"]
+    assert all(task.held_out and env.paraphrases(task) and env.corrupt(task, random.Random(0)) for task in pool)
+    with ScienceWorld() as fresh:
+        assert fresh.pool("ood") == pool
+        assert fresh.simulators.pids == []
+
+
+def test_a_text_from_elsewhere_falls_to_the_general_rule(env):
+    assert env.corrupt(Task("Sing."), random.Random(0)) is None
+
+
+def test_stored_paths_of_format_1_are_played_and_damaged_files_are_made_anew(env, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEEDFUL_CACHE", str(tmp_path))
+    folder = cache_dir() / "scienceworld" / f"{env.describe()['version']}-format-1"
+    for name, text in {"paths": '["inventory"]', "openings": '{"descr'}.items():
+        (folder / name / "boil").mkdir(parents=True)
+        (folder / name / "boil" / "0.json").write_text(text)
+    with ScienceWorld() as fresh:
+        assert fresh.start("boil/0").advise().action == "inventory"
+        assert "boil water" in fresh.task("boil/0").text
+    assert "boil water" in json.loads((folder / "openings" / "boil" / "0.json").read_text())["description"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"simulators": "0"}, "whole number above 0"),
+        ({"simulators": "2.5"}, "whole number"),
+        ({"timeout": "soon"}, "seconds"),
+        ({"timeout": "nan"}, "seconds"),
+        ({"scheme": "rlvm"}, "Did you mean 'rlvmr'"),
+        ({"data": "games"}, "Leave out --data"),
+    ],
+)
+def test_a_bad_option_is_refused(options, message):
+    with pytest.raises(HeedfulError, match=message):
+        ScienceWorld(**options)
+
+
+def test_a_missing_package_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scienceworld", None)
+    with pytest.raises(HeedfulError, match=r"heedful\[scienceworld\]"):
+        ScienceWorld()
+
+
+def test_missing_java_is_named(env, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(HeedfulError, match="needs Java"):
+        ScienceWorld()
