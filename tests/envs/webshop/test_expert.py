@@ -86,6 +86,8 @@ def test_the_expert_takes_over_from_any_state(env):
         (AT_SHIRT, "loose fit", "click[red]", False, "attribute"),
         (AT_SHIRT, "loose fit", "click[features]", None, None),
         (AT_SHIRT, "loose fit", "click[back to search]", True, None),
+        (AT_SHIRT, "loose fit", "click[< prev]", True, None),
+        (AT_SHIRT, "red, and size: small", "click[< prev]", None, None),
     ],
 )
 def test_marks(tiny, play, so_far, words, action, mark, changed):

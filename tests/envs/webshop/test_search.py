@@ -37,8 +37,8 @@ def test_stems_are_nltks():
     porter = pytest.importorskip("nltk.stem.porter").PorterStemmer(mode="MARTIN_EXTENSIONS")
     parts = (
         "a e i o u y b c l s t z w x m tr at bl iz ed eed ing ies sses ational tional enci anci izer bli alli entli "
-        "eli ousli ization ation ator alism iveness fulness ousness aliti iviti biliti logi icate ative alize iciti ical "
-        "ful ness al ance ence er ic able ible ant ement ment ent ion ou ism ate iti ous ive ize ll"
+        "eli ousli ization ation ator alism iveness fulness ousness aliti iviti biliti logi icate ative alize iciti "
+        "ical ful ness al ance ence er ic able ible ant ement ment ent ion ou ism ate iti ous ive ize ll"
     )
     rng, pieces = random.Random(0), parts.split()
     words = ["".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(20_000)]

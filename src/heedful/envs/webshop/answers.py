@@ -21,7 +21,7 @@ class ShopKey(AnswerKey):
     """
 
     shop: Shop = field(repr=False)
-    page: Page = field(repr=False)
+    page: Page = field(repr=False, hash=False)
     goal: Goal = field(repr=False)
 
     def marks(self, action: str) -> bool | None:
@@ -33,7 +33,8 @@ class ShopKey(AnswerKey):
         if verb != "click" or argument == "search" or argument not in self.page.clickables:
             return False
         if argument in (BACK, PREVIOUS, NEXT):
-            return True if argument == BACK and not self._on_course() else None
+            leaves = argument == BACK or (argument == PREVIOUS and self.page.kind == "item")
+            return True if leaves and not self._on_course() else None
         product = self._product(action)
         assert product is not None
         suits = self.shop.suits(product, self.goal)

@@ -1,16 +1,15 @@
 """Products, and reading them from WebShop's official files."""
 
-import codecs
+import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import ijson
 from pydantic import BaseModel, TypeAdapter, ValidationError, field_validator
 
 from heedful.errors import HeedfulError
@@ -25,6 +24,9 @@ HUMAN_FILE = "items_human_ins.json"
 
 _DEFAULT_PRICE = 100.0
 _MOST_GOALS = 10_000_000
+_LONGEST_RECORD = 2_000_000
+_FIRST_ITEM, _NEXT_ITEM = re.compile(r"\s*\[\s*"), re.compile(r"\s*,\s*")
+_EMPTY_ARRAY, _ARRAY_END = re.compile(r"\s*\[\s*\]\s*"), re.compile(r"\s*\]\s*")
 _REMEDY = "Use the official file; docs/webshop.md says where to get it."
 
 T = TypeVar("T")
@@ -158,7 +160,7 @@ def read_products(folder: Path, catalogue: str, limit: int | None, *, synthetic:
                 f"for one product is {_MOST_GOALS:,}. Remove some, or add --env-option goals=human."
             )
     if not products:
-        raise HeedfulError(f"{listing_path} has no products. It should be one JSON array of them. {_REMEDY}")
+        raise HeedfulError(f"{listing_path} has no products. {_REMEDY}")
     return list(products.values())
 
 
@@ -195,18 +197,29 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 
 def _stream_array(path: Path) -> Iterator[Any]:
-    """The full catalogue is gigabytes of fields that do not count, so only one record is held at a time."""
-    count = 0
+    """The items of a JSON array, one at a time, as the full catalogue is gigabytes of fields that do not count.
+
+    Python's own decoder reads each, since the original accepts `NaN` and lone surrogates, and ijson does not.
+    """
+    decoder, text, at, count = json.JSONDecoder(), "", 0, 0
     try:
-        with path.open("rb") as file:
-            encoding = sniff_encoding(file.peek(4)[:4])
-            chunks: Iterable[bytes] = iter(lambda: file.read(1 << 16), b"")
-            utf8 = (text.encode() for text in codecs.iterdecode(chunks, encoding))
-            for record in ijson.items(ijson.from_iter(utf8), "item", use_float=True):
+        with path.open("rb") as raw, io.TextIOWrapper(raw, sniff_encoding(raw.peek(4)[:4])) as file:
+            while True:
+                if len(text) - at < _LONGEST_RECORD and (more := file.read(_LONGEST_RECORD)):
+                    text, at = text[at:] + more, 0
+                if (_ARRAY_END if count else _EMPTY_ARRAY).fullmatch(text, at):
+                    return
+                if not (gap := (_NEXT_ITEM if count else _FIRST_ITEM).match(text, at)):
+                    raise ValueError("Expecting ',' or a final ']'" if count else "Expecting '['")
+                record, at = decoder.raw_decode(text, gap.end())
                 count += 1
                 yield record
     except OSError as error:
         raise HeedfulError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (ijson.JSONError, UnicodeError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise HeedfulError(f"{path} is not valid JSON after record {count}: {reason}. {_REMEDY}") from error
+    except UnicodeError as error:
+        raise HeedfulError(f"{path} is not UTF-8 or UTF-16 text. {_REMEDY}") from error
+    except (ValueError, RecursionError) as error:
+        raise HeedfulError(
+            f"{path}, record {count + 1}: {getattr(error, 'msg', error)}. The file should be one JSON array of "
+            f"records, each under {_LONGEST_RECORD:,} characters. {_REMEDY}"
+        ) from error

@@ -84,6 +84,9 @@ class WebShop(Env):
         category = category_of(goal.product, self._level)
         return Task(goal.text, str(position), category, _facets(goal), held_out=category in self._partition.held_out)
 
+    def task_type(self, task_id: str) -> str:
+        return self.task(task_id).type
+
     def goal(self, task: Task) -> Goal | None:
         """The goal behind a task of this shop, also if the task is in other words."""
         goal = None if (position := self._position(task.id)) is None else self.shop.goals[position]
@@ -123,8 +126,9 @@ class WebShop(Env):
         return {
             "summary": (
                 f"WebShop has {len(self.shop.goals):,} {self._goal_set} goals on {len(self.shop.products):,} products "
-                f"({source} catalogue): {sizes}, with {held_out:,} of {categories:,} categories held out and "
-                f"{len(self.shop.unreachable):,} goals that cannot reach reward 1."
+                f"({source} catalogue, nouns from {self.shop.nouns.source}): {sizes}, with {held_out:,} of "
+                f"{categories:,} categories held out and {len(self.shop.unreachable):,} goals that cannot reach "
+                "reward 1."
             ),
             "catalogue": source,
             "products": len(self.shop.products),
