@@ -116,8 +116,8 @@ def test_a_short_task_is_not_replaced_inside_sentences(read):
     ]
 
 
-def test_without_a_marker_the_first_user_message_is_assumed_aloud(read, warnings):
-    system = "Your task is to help customers.\nGoal: keep them happy."
+@pytest.mark.parametrize("system", ["Your task is to help customers.", "Goal: be kind.", "Your task is to: be kind."])
+def test_without_a_marker_the_first_user_message_is_assumed_aloud(read, warnings, system):
     requests = ["Cancel my order, please.", "Where is my parcel?"]
     episodes = read(
         *({"messages": chat(text, "Action: ask", "Here.", "Action: end", system=system)} for text in requests)
@@ -170,3 +170,16 @@ def test_flags_settle_the_rest(read, warnings, flags):
 def test_a_flag_that_finds_nothing_is_an_error(read, flags, message):
     with pytest.raises(HeedfulError, match=message):
         read({"goal": "fly home", "messages": chat(ROOM.format(EGG), "Action: go")}, **flags)
+
+
+def test_a_task_that_the_preamble_also_has_as_its_example(read):
+    preamble = f"An example:\n{ROOM.format(EGG)}\nAction: look"
+    opening = "Here is your task. " + ROOM
+    episodes = read(*({"messages": chat(preamble, "OK", opening.format(task), "Action: go")} for task in (EGG, MUG)))
+    for episode in episodes:
+        assert texts(episode.steps[0].prompt.with_task(NEW)) == [preamble, "OK", opening.format(NEW)]
+
+
+def test_an_episode_with_no_user_text_is_skipped_aloud(read, warnings):
+    assert len(read({"messages": chat(None, "Action: go")}, {"messages": chat(ROOM.format(EGG), "Action: go")})) == 1
+    assert "line 1: an episode with no task" in warnings[0]

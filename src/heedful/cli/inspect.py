@@ -1,5 +1,6 @@
 """`heedful inspect`: show how a log was read."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from json import dumps
@@ -44,7 +45,9 @@ def inspect(
         episode_field=episode_field,
     )
     summary = summarise_log(file, options)
-    print(dumps(_facts(summary)) if json else printable("\n".join(_lines(summary))))
+    page = dumps(_facts(summary)) if json else printable("\n".join(_lines(summary)))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(page.encode(encoding, "backslashreplace").decode(encoding))
     for sentence in summary.notes.sentences():
         notice(sentence)
 

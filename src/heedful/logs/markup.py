@@ -13,7 +13,8 @@ from heedful.records import Region, Span, normalise
 
 Range = tuple[int, int]
 
-# These patterns are matched against lower-case text.
+# These are matched against lower-case text. Text with no cue word skips the slower patterns.
+_CUE_WORDS = ("<", "format", "reply", "respond", "answer", "actions", "commands", "clickable")
 _STYLE_CUE = re.compile(
     r"<(?:action|think|thinking|inquiry|tool_call)>|(?:following|this|output|response|reply) format\b"
     r"|(?:reply|respond|answer) (?:only )?(?:with|in|using)\b"
@@ -24,7 +25,9 @@ _ACTIONS_LABEL = re.compile(
     r"|actions (?:you (?:may|can) take|are as follows):|clickable(?:s| elements):"
 )
 _ACTIONS = re.compile(
-    r"\s*+(\[.*?(?:\](?=\.?[ \t\r]*$)|(?=\n\r?\n)|\Z))|[ \t\r]*\n\s*+(.*?)(?=\n\r?\n(?![-*\d])|\n?\Z)|[ \t]*+([^\r\n]*)",
+    r"\s*+(\[.*?(?:\](?=\.?[ \t\r]*$)|(?=\n\r?\n)|\Z))"  # a list in brackets
+    r"|[ \t\r]*\n\s*+(.*?)(?=\n\r?\n(?![-*\d])|\n?\Z)"  # the lines below the label
+    r"|[ \t]*+([^\r\n]*)",  # the rest of its line
     re.S | re.M,
 )
 _CURRENT = re.compile(r"current observation(?: is)?:\s*")
@@ -54,12 +57,12 @@ def _zones(turn: Turn, index: int, task: Found) -> tuple[list[tuple[Range, Regio
     past: list[Range] = []
     if turn.role == "user" and index >= opening:
         lower = lowered(text)
-        if index == opening or _CURRENT.search(lower):
+        if index == opening or "current observation" in lower:
             has_preamble = bool(style) or (task.examples[0] == index and task.examples < task.at)
             start, past = _observation_start(lower, task_at if index == opening else 0, has_preamble)
         else:
             start = 0
-        end = _observation_end(lower, start, style)
+        end = _observation_end(lower, start, style, actions)
         zones += [*((extent, Region.OTHER) for extent in past), ((start, end), Region.OBSERVATION)]
     return zones + [(extent, Region.ACTIONS) for extent in actions if not _within(past, extent[0])], past
 
@@ -86,6 +89,8 @@ def _task_copies(turn: Turn, index: int, task: Found, action_lists: list[Range])
 def _scan(text: str) -> tuple[list[Range], list[Range]]:
     """The lines on the reply's format, and the lists of actions."""
     lower = lowered(text)
+    if not any(word in lower for word in _CUE_WORDS):
+        return [], []
     style, at = [], 0
     while cue := _STYLE_CUE.search(lower, at):
         sample = _STYLE_SAMPLE.match(lower, _line_end(lower, cue.end()))
@@ -123,11 +128,11 @@ def _observation_start(lower: str, task_at: int, has_preamble: bool) -> tuple[in
     return start if start >= 0 else _line_end(lower, task_at), []
 
 
-def _observation_end(lower: str, start: int, style: list[Range]) -> int:
+def _observation_end(lower: str, start: int, style: list[Range], actions: list[Range]) -> int:
     ends = [len(lower), *(begin for begin, _ in style if begin >= start)]
     if (closing := lower.find("now it's your turn", start + 1)) >= 0:
         ends.append(closing)
-    if label := _ACTIONS_LABEL.search(lower, start):
+    if actions and (label := _ACTIONS_LABEL.search(lower, start)):
         ends.append(line if (line := _line_start(lower, label.start())) > start else label.start())
     return min(ends)
 
@@ -148,6 +153,9 @@ def _within(ranges: list[Range], at: int) -> int:
 
 def _cut(text: str, zones: list[tuple[Range, Region]], tasks: list[Range], past: list[Range]) -> Iterator[Span]:
     """A later zone covers an earlier one. A copy of the task covers all, and is never cut in two."""
+    if text and not tasks and (not zones or zones == [((0, len(text)), Region.OBSERVATION)]):
+        yield Span(text, Region.OBSERVATION if zones else Region.OTHER)
+        return
     regions = list(Region)
     paint = bytearray([regions.index(Region.OTHER)]) * len(text)
     for (start, end), region in zones:

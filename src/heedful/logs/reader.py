@@ -81,10 +81,11 @@ def _foreign(rows: Iterator[Row], options: LogOptions, notes: Notes) -> Iterator
     for parts in episodes_of(((dialogue, finder.find(dialogue)) for dialogue in chain(sample, dialogues)), notes):
         first = parts[0][0]
         task = next((found for _, found in parts if found), None)
-        if task is None and any(turn.role == "assistant" for turn in first.turns):
-            raise _no_task(first, options)
-        steps = _steps(parts, task, marks_actions, notes) if task else ()
-        if not (task and steps):
+        if task is None:
+            _check_task_flags(first, options)
+            notes.add(first.place, "an episode with no task and no user message was skipped. Try --task-pattern.")
+            continue
+        if not (steps := _steps(parts, task, marks_actions, notes)):
             notes.add(first.place, "an episode with no trained reply after its task was skipped.")
             continue
         _note_task(first, task, notes)
@@ -128,15 +129,17 @@ def _note_task(dialogue: Dialogue, task: Found, notes: Notes) -> None:
     notes.add(dialogue.place, f"a later turn sets another task, and the first was kept. {remedy}", task.changes)
 
 
-def _no_task(dialogue: Dialogue, options: LogOptions) -> HeedfulError:
+def _check_task_flags(taskless: Dialogue, options: LogOptions) -> None:
     if options.task_field:
-        text = lookup(dialogue.fields, options.task_field)
-        problem = f"the task {text!r:.80} is not in the prompt, so it cannot be changed there. Check --task-field"
-    elif options.task_pattern is not None:
-        problem = f"--task-pattern {options.task_pattern!r} matches no system or user message. Check the pattern"
-    else:
-        problem = "found no task, and no user message to take for one. Use --task-pattern or --task-field"
-    return HeedfulError(f"{dialogue.place}: {problem}.")
+        text = lookup(taskless.fields, options.task_field)
+        raise HeedfulError(
+            f"{taskless.place}: the task {text!r:.80} is not in the prompt, so it cannot be changed there. "
+            "Check --task-field."
+        )
+    if options.task_pattern is not None:
+        raise HeedfulError(
+            f"{taskless.place}: --task-pattern {options.task_pattern!r} matches no system or user message. Correct it."
+        )
 
 
 def _outcome(last: Dialogue) -> tuple[bool | None, float | None]:

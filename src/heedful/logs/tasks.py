@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from heedful.errors import HeedfulError
@@ -28,7 +29,7 @@ _ACKNOWLEDGEMENT = re.compile(
     r"(?: I(?:'ll| will|'m| am|'ve)? (?:follow|try my|do my|underst|ready)[^?\n]{0,150})?\s*",
     re.I,
 )
-# A task shorter than this may be an everyday word, so it is a copy only where it stands alone or after a label.
+# A task of one word shorter than this is a copy only where it stands alone or after a label.
 _SHORT = 12
 
 
@@ -40,7 +41,7 @@ class _Marker(NamedTuple):
 
 
 def _label(word: str) -> _Marker:
-    start = r"(?:^[ \t#*]{0,8}|(?<=[.!] ))(?:(?:your|the|current|new|user) )?"
+    start = r"(?:^[ \t#*]{0,8}|(?<=[.!] ))(?:(?:your|the|current|new|a new|user) )?"
     return _Marker(f"'{word}:'", re.compile(rf"{start}{word}(?: description)?\*{{0,2}}:\*{{0,2}}\s*", re.I | re.M))
 
 
@@ -117,8 +118,8 @@ class TaskFinder:
         """The task by the best marker in the latest turn that has one."""
         for index in reversed(range(end)):
             for marker in markers:
-                if any(sure or text not in self.boilerplate for _, text in _mentions(turns, index, marker)):
-                    return _last_task(turns, marker, sure)
+                if any((index, marker, text) not in self.boilerplate for _, text in _mentions(turns, index, marker)):
+                    return _last_task(turns, marker, marker is self.chosen or (sure and turns[index].role == "user"))
         return None
 
 
@@ -157,7 +158,7 @@ def _stands_apart(text: str, start: int, end: int) -> bool:
         # Scripts from U+2E80 on put no spaces between words.
         return 0 < at < len(text) and all(letter.isalnum() and letter < "\u2e80" for letter in text[at - 1 : at + 1])
 
-    if end - start < _SHORT:
+    if end - start < _SHORT and " " not in text[start:end]:
         before, after = text[max(0, start - 20) : start].strip(), text[end : end + 20].lstrip(" .")
         return (not before or before.endswith((":", "]", ">", "is to"))) and after[:1] in "\r\n[<'"
     return not inside_word(start) and not inside_word(end)
@@ -281,9 +282,9 @@ def _first_message(turns: list[Turn], opening: int) -> Found | None:
     return Found(text, _FIRST_MESSAGE, False, at, _examples_start(turns, at))
 
 
-def _boilerplate(sample: Sequence[Dialogue]) -> set[str]:
+def _boilerplate(sample: Sequence[Dialogue]) -> set[tuple[int, _Marker, str]]:
     """Lines such as "Goal: help the customer", which look like a task and stand in most episodes alike."""
-    counts: Counter[str] = Counter()
+    counts: Counter[tuple[int, _Marker, str]] = Counter()
     requests = set()
     for dialogue in sample:
         turns, opening = dialogue.turns, _opening(dialogue.turns)
@@ -292,10 +293,10 @@ def _boilerplate(sample: Sequence[Dialogue]) -> set[str]:
             continue
         requests.add(request.text)
         is_episode = dialogue.reply is None
-        preamble = [index for index in range(request.at[0]) if turns[index].role == "system" or index == 0]
+        preamble = [i for i in range(request.at[0]) if turns[i].role == "system" or is_acknowledgement(turns, i + 1)]
         doubtful = [(index, _SENTENCE) for index in preamble]
         if is_episode and len(sample) > 1:
-            doubtful += [(request.at[0], _SENTENCE), *((index, label) for index in preamble for label in _LABELS)]
-        counts.update({text for index, marker in doubtful for _, text in _mentions(turns, index, marker)})
+            doubtful += [(request.at[0], _SENTENCE), *product(preamble, (*_BENCHMARKS, *_LABELS))]
+        counts.update({(i, marker, text) for i, marker in doubtful for _, text in _mentions(turns, i, marker)})
     varied = len(requests) > 1 or len(sample) == 1
-    return {text for text, count in counts.items() if varied and count > len(sample) / 2}
+    return {line for line, count in counts.items() if varied and count > len(sample) / 2}

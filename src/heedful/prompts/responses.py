@@ -10,6 +10,7 @@ from heedful.records import Response, ToolCall
 _RESTATEMENT = re.compile(r"\s*(?:<think(?:ing)?>\s*)?(task:[ \t]*((?:(?!</?think|<action>|<inquiry>).)*)\n?)", re.I)
 _THOUGHT_START = re.compile(r"\s*<think(?:ing)?>", re.I)
 _THOUGHT_END = re.compile(r"</think(?:ing)?>", re.I)
+_TAGS = {tag: re.compile(f"<(/?){tag}>", re.I) for tag in ("action", "inquiry", "tool_call")}
 _ACTION_LABELS = (
     re.compile(r"^[ \t>*#]*+act(?:ion)?(?: \d+)?\**[ \t]*:\**\s*", re.I | re.M),
     re.compile(r"(?:(?<=[.!?] )(?i:action)|(?<= )(?:Action|ACTION))(?: \d+)?:\s*"),
@@ -95,7 +96,7 @@ def _element(text: str, tag: str, start: int) -> tuple[int, int] | None:
 def _elements(text: str, tag: str, start: int) -> Iterator[tuple[int, int]]:
     """The ranges of the contents that are not blank. A tag that is only mentioned opens nothing."""
     opened = None
-    for match in re.compile(f"<(/?){tag}>", re.I).finditer(text, start):
+    for match in _TAGS[tag].finditer(text, start):
         if match[1] and opened and (span := _trimmed(text, opened, match.start())):
             yield span
         opened = None if match[1] else match.end()
