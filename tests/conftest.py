@@ -22,3 +22,34 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HEEDFUL_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A random Qwen3 with tied embeddings."""
+    from tests import tiny
+
+    return tiny.save(tmp_path_factory.mktemp("tiny"), "qwen3", tie_word_embeddings=True)
+
+
+@pytest.fixture(scope="session")
+def expert_log(tmp_path_factory):
+    """Five expert episodes of generated rooms, with compact prompts."""
+    import heedful
+
+    path = tmp_path_factory.mktemp("log") / "episodes.jsonl"
+    heedful.collect("alfworld", episodes=5, template="compact", out=path)
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process. Returns its status, output and errors."""
+    from heedful.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return (stopped.value.code, *capsys.readouterr())
+
+    return run

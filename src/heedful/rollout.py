@@ -41,7 +41,8 @@ def expert_policy(turns: Sequence[Turn]) -> list[Reply | None]:
     replies: list[Reply | None] = []
     for turn in turns:
         advice = turn.game.advise()
-        replies.append(advice and Reply(write_response(turn.game.task.text, advice.reasoning, advice.action).text))
+        response = write_response(turn.game.task.text, advice.reasoning, advice.action) if advice else None
+        replies.append(Reply(response.text) if response else None)
     return replies
 
 
@@ -147,8 +148,8 @@ class _Attempt:
     def result(self, env: str) -> Played:
         task = self.game.task if self.game else Task("", self.task_id)
         last = self.game.observation if self.game and not self.error else None
-        outcome = (last.success, last.score) if last else (None, None)
-        episode = Episode(self.episode, task, tuple(self.steps), *outcome, error=self.error, env=env)
+        success, score = (last.success, last.score) if last else (None, None)
+        episode = Episode(self.episode, task, tuple(self.steps), success, score, error=self.error, env=env)
         return Played(episode, tuple(observation for observation, _ in self.past), tuple(self.replies))
 
     def _crash(self, error: SimulatorError) -> None:

@@ -3,9 +3,9 @@
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,10 @@ from heedful.records import Record
 
 FORMAT_VERSION = 1
 CONFIG, RECORDS, SUMMARY, REPORT = "config.json", "records.jsonl", "summary.json", "report.html"
+PARTS = "parts"
+"""The folder for the finished parts of a run that is not finished."""
+CARD = "heedful.json"
+"""In the folder of a trained model: the prompt template that it was trained with, and the model that it started as."""
 
 _LOCK = ".lock"
 _PACKAGES = ("heedful", "torch", "transformers", "peft", "openai", "sentence-transformers", "vllm", "scienceworld")
@@ -42,10 +46,11 @@ class Run:
 
 
 @contextmanager
-def claim(folder: Path, command: str, config: Mapping[str, Any]) -> Iterator[None]:
+def claim(folder: Path, command: str, config: Mapping[str, Any], free: Collection[str] = ()) -> Iterator[None]:
     """Hold `folder` for a command. It must be new, empty, or an earlier start of this command with this config.
 
-    If the command fails before it has stored anything, the claim is withdrawn, so a corrected command can follow.
+    The settings named in `free` do not change the result, and may differ. If the command fails before it has
+    stored anything, the claim is withdrawn, so a corrected command can follow.
     """
     is_new = not folder.exists()
     try:
@@ -59,7 +64,7 @@ def claim(folder: Path, command: str, config: Mapping[str, Any]) -> Iterator[Non
     except OSError as error:
         raise HeedfulError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
     try:
-        _check_or_write_config(folder, command, json.loads(json.dumps(config)))
+        _check_or_write_config(folder, command, json.loads(json.dumps(config)), free)
         try:
             yield
         except BaseException:
@@ -88,7 +93,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_records(path: Path, records: Sequence[Record]) -> None:
     with write_atomically(path) as file:
-        file.writelines(json.dumps(asdict(record), ensure_ascii=False) + "\n" for record in records)
+        file.writelines(json.dumps(_as_dict(record), ensure_ascii=False) + "\n" for record in records)
 
 
 def read_records(path: Path) -> list[Record]:
@@ -124,6 +129,10 @@ def read_run(folder: Path) -> Run:
     return Run(folder.resolve().name, stored["command"], stored["config"], records, notes, stored["packages"])
 
 
+def _as_dict(record: Record) -> dict[str, Any]:
+    return {part.name: getattr(record, part.name) for part in fields(record)}  # `asdict` would copy everything.
+
+
 def _contents(folder: Path) -> list[str]:
     return [name for name in os.listdir(folder) if not name.startswith(".")]  # noqa: PTH208
 
@@ -136,7 +145,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _check_or_write_config(folder: Path, command: str, config: dict[str, Any]) -> None:
+def _check_or_write_config(folder: Path, command: str, config: dict[str, Any], free: Collection[str]) -> None:
     if not (folder / CONFIG).exists():
         header = {"format": "heedful.run", "format_version": FORMAT_VERSION, "command": command}
         write_json(folder / CONFIG, {**header, "config": config, "packages": _package_versions()})
@@ -145,7 +154,9 @@ def _check_or_write_config(folder: Path, command: str, config: dict[str, Any]) -
     before, now = {"command": stored["command"], **stored["config"]}, {"command": command, **config}
     # A setting that the stored run lacks came with a later release, and is no reason to refuse it.
     changes = [
-        f"{key} was {before[key]!r} and is now {now[key]!r}" for key in now if before.get(key, now[key]) != now[key]
+        f"{key} was {before[key]!r} and is now {now[key]!r}"
+        for key in now
+        if key not in free and before.get(key, now[key]) != now[key]
     ]
     if changes:
         raise HeedfulError(

@@ -1,11 +1,22 @@
 """The base of every group of settings. Each field is a TOML key, a flag and a keyword of the Python API."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from heedful.errors import HeedfulError, unknown
+
+
+def _split_commas(value: Any) -> Any:
+    items = [value] if isinstance(value, str) else value
+    if not (isinstance(items, list | tuple) and all(isinstance(item, str) for item in items)):
+        return value
+    return tuple(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+"""A list of names, which may be given as one text with commas."""
 
 
 class Settings(BaseModel):

@@ -30,8 +30,8 @@ def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | N
         for option in options or {}:
             if option not in parameters:
                 raise unknown(f"{name} option", option, [key for key in parameters if key != "data"])
-    arguments: dict[str, Any] = {"data": data} if data else {}
-    return env_class(**arguments, **(options or {}))
+    arguments: dict[str, Any] = {**({"data": data} if data else {}), **(options or {})}
+    return env_class(**arguments)
 
 
 def choose_template(env: Env, name: str) -> Template:

@@ -71,6 +71,11 @@ class Model(ABC):
         self.name = name
         self.usage: Counter[str] = Counter()
 
+    @property
+    def warnings(self) -> list[str]:
+        """What a run should say about the replies so far."""
+        return []
+
     @abstractmethod
     def generate(
         self,
@@ -81,12 +86,14 @@ class Model(ABC):
     ) -> list[Reply]:
         """One reply for each prompt, in order. Each prompt's seed alone decides its random draws."""
 
-    def score(self, steps: Sequence[Step], hide: Region | None = None, advance: Advance | None = None) -> list[Score]:
-        """Score each step's response under its prompt, with one region hidden from attention if asked."""
+    def score(
+        self, steps: Sequence[Step], hide: Region | None = None, advance: Advance | None = None
+    ) -> list[Score | None]:
+        """Score each step's response under its prompt, perhaps with a region hidden. None if it is too long."""
         raise Unsupported(f"{self.name} gives no log-probabilities of a given text; that needs a local model")
 
-    def attend(self, steps: Sequence[Step], advance: Advance | None = None) -> list[Attention]:
-        """The attention of each step's action."""
+    def attend(self, steps: Sequence[Step], advance: Advance | None = None) -> list[Attention | None]:
+        """The attention of each step's action. None if the step is too long."""
         raise Unsupported(f"{self.name} gives no attention weights; that needs a local model")
 
     def close(self) -> None:  # noqa: B027

@@ -109,7 +109,7 @@ def _longest_in_tree(network: Any) -> float:
     config = network.config.get_text_config()
     only_attention = set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
     takes_masks = network._supports_attention_backend and config._attn_implementation in ("sdpa", "eager")
-    if not (only_attention and takes_masks) or network._is_stateful:
+    if not (only_attention and takes_masks):
         return 0
     return getattr(config, "sliding_window", None) or float("inf")
 

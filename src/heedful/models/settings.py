@@ -12,9 +12,9 @@ class LoadSettings(Settings):
     """Where a local model runs. `auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a GPU and fp32 on a CPU. Training keeps its weights in fp32 either way."""
-    max_length: int | None = Field(None, ge=16)
+    max_length: int | None = Field(default=None, ge=16)
     """The most tokens in a prompt and its response. Default: the model's own limit, up to 32,768."""
-    token_budget: int | None = Field(None, ge=1)
+    token_budget: int | None = Field(default=None, ge=1)
     """The most tokens in one forward pass, unless one sample is longer. Default: 1,024 on a CPU, 4,096 on a GPU."""
     chat_template: str | None = None
     """A Jinja file to use in place of the model's chat template, or `plain` for a model that has none."""

@@ -10,9 +10,9 @@ import torch
 
 from heedful.errors import HeedfulError, Unsupported, require
 from heedful.models.base import Sampling
-from heedful.models.decoding import Draft, _reached
-from heedful.models.drafting import DraftingSampler
+from heedful.models.decoding import Draft, reached_stop
 from heedful.models.loading import adapter_base, choose_dtype, load_codec, load_network
+from heedful.models.sampler import Sampler
 from heedful.models.settings import LoadSettings
 from heedful.prompts.tokens import Codec
 
@@ -20,7 +20,7 @@ _BATCH = 2048  # The engine schedules its own batches; this only lets the progre
 _PREFILL_TOKENS = 4096  # Bounds the activations that the engine sets memory aside for.
 
 
-class VllmModel(DraftingSampler):
+class VllmModel(Sampler):
     """A hub name, a model folder or a LoRA adapter, with `memory_share` of the GPU for its weights and cache.
 
     A `colocated` engine lives in this process and takes turns with a trainer. It starts asleep: call `load_weights`
@@ -159,7 +159,9 @@ class VllmModel(DraftingSampler):
             for token, logprobs in zip(output.token_ids, output.logprobs, strict=True):
                 draft.tokens.append(token)
                 draft.logprobs.append(logprobs[token].logprob)
-            draft.ended = draft.tokens[-1] in self.codec.stop_ids or _reached(sampling.stop, draft.tokens, self.codec)
+            draft.ended = draft.tokens[-1] in self.codec.stop_ids or reached_stop(
+                sampling.stop, draft.tokens, self.codec
+            )
 
     def _require_colocated(self) -> None:
         if not self._colocated:

@@ -2,9 +2,11 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from heedful.models.base import Advance, Reply, Sampler, Sampling
+import torch
+
+from heedful.models.base import Advance, Model, Reply, Sampling
 from heedful.models.decoding import Draft
 from heedful.prompts.tokens import Codec, PromptTokens, TooLong
 from heedful.records import Prompt
@@ -12,8 +14,8 @@ from heedful.records import Prompt
 _DEFAULT_MAX_TOKENS = 512
 
 
-class DraftingSampler(Sampler):
-    """Turns prompts into drafts and finished drafts into replies. A back end completes the drafts."""
+class Sampler(Model):
+    """A model whose replies come with their token ids and whose weights can be replaced, as GRPO needs."""
 
     def __init__(self, name: str, codec: Codec) -> None:
         super().__init__(name)
@@ -43,6 +45,17 @@ class DraftingSampler(Sampler):
             if advance:
                 advance(count)
         return [self._reply(outcome) for outcome in outcomes]
+
+    @abstractmethod
+    def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
+        """Wake, and take the weights of a model in training: whole tensors, under their Hugging Face names.
+
+        Producing them may run collectives, so they are read to the end, in order, in this process.
+        """
+
+    @abstractmethod
+    def sleep(self) -> None:
+        """Leave the GPU to the trainer until the next `load_weights`."""
 
     @abstractmethod
     def _complete(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[int]:

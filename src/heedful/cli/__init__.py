@@ -1,0 +1,29 @@
+"""The command line."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import CycloptsError
+
+from heedful.cli.commands import app
+from heedful.errors import HeedfulError
+from heedful.progress import printable
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exits with 0, with 1 if a --fail-if condition holds, with 2 on an error, and with 130 after Ctrl-C."""
+    try:
+        status = app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
+        sys.stdout.flush()
+    except (HeedfulError, CycloptsError) as error:
+        print(f"heedful: {printable(str(error))}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        print("\nheedful: interrupted. A run with an output folder resumes if you repeat it.", file=sys.stderr)
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would fail again as it exits.
+        status = 141
+    sys.exit(status)

@@ -1,0 +1,148 @@
+"""The commands. Each hands its config to a job, and prints what came of it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from heedful import report as reporting
+from heedful import runs
+from heedful.cli.flags import with_flags
+from heedful.cli.inspect import inspect
+from heedful.cli.play import play
+from heedful.jobs import collect as collecting
+from heedful.jobs import demo as demonstrating
+from heedful.jobs import probe as probing
+from heedful.jobs.compare import compare
+from heedful.jobs.configs import CollectConfig, EvalConfig, GrpoConfig, ProbeConfig, SftConfig
+from heedful.jobs.evaluate import evaluate
+from heedful.jobs.output import Result
+from heedful.progress import notice, printable
+
+FailIf = Annotated[
+    list[str] | None,
+    Parameter(help='Exit with status 1 if this holds, such as "consistency>0.3". May be repeated.', negative=()),
+]
+
+app = App(
+    name="heedful", help="Find out whether an agent acts on its task or on habit, and train it to act on its task."
+)
+train = App(name="train", help="Train a model, with or without the paper's method.")
+app.command(train)
+app.command(inspect)
+app.command(play)
+
+
+@app.command
+@with_flags()
+def demo(config: demonstrating.DemoConfig) -> None:
+    """Train a small model with and without the paper's floor, probe both and report. Needs no data."""
+    reporting.print_summary(demonstrating.demo(config))
+    _say(f"Report: {config.out / runs.REPORT}")
+
+
+@app.command
+@with_flags(positional="env")
+def collect(config: CollectConfig) -> None:
+    """Write expert episodes as JSON Lines."""
+    _say(f"Wrote {collecting.collect(config)} episodes to {config.out}.")
+
+
+@app.command
+@with_flags()
+def probe(config: ProbeConfig, *, fail_if: FailIf = None) -> int:
+    """Diagnose a model, or every checkpoint of a run, on a log or an environment."""
+    return _gated(fail_if, lambda: _shown(probing.probe(config)))
+
+
+@app.command(name="eval")
+@with_flags()
+def eval_(config: EvalConfig, *, fail_if: FailIf = None) -> int:
+    """Play whole episodes with a model, or with the expert."""
+    return _gated(fail_if, lambda: _shown(evaluate(config)))
+
+
+@train.command
+@with_flags()
+def sft(config: SftConfig) -> None:
+    """Supervised training on a log."""
+    from heedful.jobs.train import train_sft
+
+    _show_training(train_sft(config))
+
+
+@train.command
+@with_flags()
+def grpo(config: GrpoConfig) -> None:
+    """Reinforcement learning in an environment."""
+    from heedful.jobs.train import train_grpo
+
+    _show_training(train_grpo(config))
+
+
+@app.command
+def report(*folders: Path, out: Path | None = None, fail_if: FailIf = None) -> int:
+    """Show one run, or compare several with paired intervals. A --fail-if condition is checked on the last.
+
+    Parameters
+    ----------
+    folders
+        Output folders of other commands. The first is the baseline.
+    out
+        The page to write (NAME.html), or a folder for it. Default: a lone run's own report, else a page named after
+        the runs, in the current folder.
+    """
+
+    def compared() -> runs.Run:
+        read, page = compare(folders, out)
+        reporting.print_summary(read)
+        _say(f"Report: {page}")
+        return read[-1]
+
+    return _gated(fail_if, compared)
+
+
+@app.command
+def data(benchmark: Literal["alfworld"], /, *, out: Path = Path("data/alfworld"), base_url: str | None = None) -> None:
+    """Download a benchmark's official files. Repeat the command to resume.
+
+    Parameters
+    ----------
+    benchmark
+        The benchmark.
+    out
+        The folder to fill, which you then pass to --data.
+    base_url
+        A mirror of the official releases.
+    """
+    from heedful.envs.alfworld.download import download
+
+    _say(f"Ready. Use it with: --data {download(out, base_url) if base_url else download(out)}")
+
+
+def _gated(conditions: list[str] | None, work: Callable[[], runs.Run]) -> int:
+    """The conditions are read first, so that a mistake in one costs no run."""
+    gates = [(text, reporting.Gate.parse(text)) for text in conditions or ()]
+    metrics = reporting.metrics(work())
+    tripped = [text for text, gate in gates if gate.tripped(metrics)]
+    for text in tripped:
+        notice(f"Failed: {text}")
+    return int(bool(tripped))
+
+
+def _shown(result: Result) -> runs.Run:
+    reporting.print_summary([result.run])
+    _say(f"Report: {result.report}")
+    return result.run
+
+
+def _show_training(result: Result) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        _shown(result)
+        _say(f"Model: {result.folder / 'model'}")
+
+
+def _say(line: str) -> None:
+    print(printable(line))

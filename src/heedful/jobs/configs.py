@@ -1,0 +1,186 @@
+"""One typed config for each command."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from heedful.errors import unknown
+from heedful.logs import LogOptions
+from heedful.models.settings import LoadSettings
+from heedful.probes import PROBES
+from heedful.probes.settings import ProbeSettings
+from heedful.settings import Names, Settings
+from heedful.train.settings import GrpoSettings, SftSettings
+
+
+def _known_probes(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if name not in (*PROBES, "all"):
+            raise unknown("probe", name, PROBES)
+    return tuple(name for name in PROBES if name in names or "all" in names)
+
+
+def _pairs(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    if not all(isinstance(item, str) and "=" in item for item in value):
+        raise ValueError("write each option as key=value")
+    return dict(item.split("=", 1) for item in value)
+
+
+ProbeNames = Annotated[Names, AfterValidator(_known_probes)]
+Options = Annotated[dict[str, str], BeforeValidator(_pairs)]
+JsonObject = Annotated[
+    dict[str, Any], BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+]
+Name = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
+]
+
+
+class EnvSettings(Settings):
+    data: Path | None = None
+    """The benchmark's files. Without them, ALFWorld and WebShop use generated ones."""
+    env_option: Options = {}  # noqa: RUF012
+    """An option of the environment, as key=value. May be repeated."""
+    template: Name | None = None
+    """The prompt: `full`, `compact` or a template file. Default: the one the model was trained with, else `full`."""
+    max_steps: int | None = Field(default=None, ge=1)
+    """The most steps in an episode. Default: 30."""
+
+
+class BackendSettings(LoadSettings):
+    backend: Literal["transformers", "vllm"] = "transformers"
+    """What generates for a local model."""
+    vllm_memory: float = Field(default=0.6, gt=0, le=1)
+    """The share of a GPU's memory that vLLM may take."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    """The most tokens in a reply. Default: 512 for a local model; an endpoint's own limit."""
+
+
+class EndpointSettings(Settings):
+    api_key_env: str = "OPENAI_API_KEY"
+    """The environment variable that holds the key. A local server needs none."""
+    concurrency: int = Field(default=8, ge=1)
+    """The most requests in flight."""
+    reply_cache: Path | None = None
+    """The file in which replies are kept. Name an earlier run's to reuse them. Default: one in the output folder."""
+
+
+class RemoteSettings(EndpointSettings):
+    base_url: str | None = None
+    """An OpenAI-compatible endpoint that serves the model, such as http://localhost:8000/v1."""
+    extra_body: JsonObject = {}  # noqa: RUF012
+    """More fields for each request to it, as a JSON object."""
+
+
+class HelperSettings(EndpointSettings):
+    judge: Name | None = None
+    """The model that labels reconstructions, and filters swaps that no expert can."""
+    judge_base_url: str | None = None
+    """The judge's endpoint. Without one, the judge is a local model."""
+    judge_key_env: str | None = None
+    """The variable with the judge's key. Default: as --api-key-env."""
+    rewriter: Name | None = None
+    """The model that writes corruptions or paraphrases, where their source is `llm`."""
+    rewriter_base_url: str | None = None
+    """The rewriter's endpoint. Without one, the rewriter is a local model."""
+    rewriter_key_env: str | None = None
+    """The variable with the rewriter's key. Default: as --api-key-env."""
+
+
+class WatchSettings(Settings):
+    probes: ProbeNames = ()
+    """Probes to run during training, separated by commas."""
+    eval_splits: Names = ()
+    """Splits of --env on which to play episodes during training, such as id,ood."""
+    eval_episodes: int = Field(default=32, ge=1)
+    """Episodes of each such split."""
+    watch_every: int | None = Field(default=None, ge=1)
+    """Steps between those probes and episodes. They also run at the start and at the end."""
+
+
+class BenchSettings(ProbeSettings, HelperSettings, EnvSettings, BackendSettings):
+    """All that probing needs, whether by itself or during training."""
+
+    model: Name
+    """A hub name, a model folder or a LoRA adapter."""
+    out: Path
+    """The output folder. Repeat the command to resume it."""
+    split: str = "train"
+    """The split of --env whose tasks are played."""
+    seed: int = 0
+    """Decides which samples are drawn."""
+
+
+class CollectConfig(EnvSettings):
+    env: str
+    """`alfworld`, `scienceworld`, `webshop`, or your own as module:Class."""
+    out: Path
+    """The JSON Lines file to write."""
+    split: str = "train"
+    """`train`, `id`, `ood`, or one of the benchmark's own."""
+    episodes: int | None = Field(default=None, ge=1)
+    """How many solved episodes to write. Default: one for each task that the expert solves."""
+    seed: int = 0
+    """Decides which tasks are drawn."""
+
+
+class EvalConfig(RemoteSettings, EnvSettings, BackendSettings):
+    model: Name
+    """A hub name, a model folder, a training run, a name at --base-url, or `expert`."""
+    env: str
+    """`alfworld`, `scienceworld`, `webshop`, or your own as module:Class."""
+    out: Path
+    """The output folder. Repeat the command to resume it."""
+    split: str = "ood"
+    """`train`, `id`, `ood`, or one of the benchmark's own."""
+    episodes: int | None = Field(default=None, ge=1)
+    """How many tasks to play. Default: all."""
+    temperature: float = Field(default=0.0, ge=0)
+    """0 is greedy."""
+    seed: int = 0
+    """Decides which tasks are drawn, and what is sampled."""
+
+
+class ProbeConfig(BenchSettings, RemoteSettings, LogOptions):
+    model: Name
+    """A hub name, a model folder, a training run (all its checkpoints), or a name at --base-url."""
+    log: Path | None = None
+    """A file of trajectories to take the prompts from."""
+    env: str | None = None
+    """An environment whose expert provides the prompts, in place of a log."""
+    probes: ProbeNames = tuple(PROBES)
+    """The probes to run, separated by commas, or `all`."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.log is None) == (self.env is None):
+            raise ValueError("Give either --log FILE or --env ENV.")
+        if not self.probes:
+            raise ValueError(f"--probes is empty. Choose from: {', '.join(PROBES)}.")
+        return self
+
+
+class SftConfig(SftSettings, WatchSettings, BenchSettings, LogOptions):
+    log: Path
+    """The trajectories to learn from."""
+    env: str | None = None
+    """An environment for the probes and episodes during training. Default: probe on the log."""
+    allow_held_out: bool = False
+    """Train even on episodes of held-out task types. `ood` results then mean nothing."""
+
+    @model_validator(mode="after")
+    def _can_evaluate(self) -> Self:
+        if self.eval_splits and not self.env:
+            raise ValueError("--eval-splits needs an environment. Name one with --env.")
+        return self
+
+
+class GrpoConfig(GrpoSettings, WatchSettings, BenchSettings):
+    env: str
+    """`alfworld`, `scienceworld`, `webshop`, or your own as module:Class."""
+    allow_held_out: bool = False
+    """Train even on held-out task types. `ood` results then mean nothing."""

@@ -1,0 +1,117 @@
+"""From settings to the models and environments that they name."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from heedful import runs
+from heedful.envs import Env, choose_template, open_env
+from heedful.errors import HeedfulError
+from heedful.files import read_text
+from heedful.jobs.configs import BackendSettings, BenchSettings, EndpointSettings, EnvSettings, EvalConfig, ProbeConfig
+from heedful.jobs.output import Notes
+from heedful.models import Model
+from heedful.progress import notice
+from heedful.prompts import Template
+
+if TYPE_CHECKING:
+    from heedful.models.sampler import Sampler
+
+
+@contextmanager
+def opened_env(name: str, settings: EnvSettings, notes: Notes) -> Iterator[Env]:
+    with open_env(name, settings.data, settings.env_option) as env:
+        env.max_steps = settings.max_steps or env.max_steps
+        notes.environment |= env.describe()
+        if summary := notes.environment.get("summary"):
+            notice(summary)
+        yield env
+
+
+def template_name(settings: EnvSettings, model: str = "") -> str:
+    """The template that was asked for, or else the one in the card of a model that heedful trained."""
+    if settings.template:
+        return str(Path(settings.template).resolve()) if Path(settings.template).is_file() else settings.template
+    card = Path(checkpoints_of(model)[-1][1]) / runs.CARD
+    try:
+        return str(json.loads(read_text(card))["template"] or "full") if model and card.is_file() else "full"
+    except (ValueError, KeyError, TypeError) as error:
+        raise HeedfulError(f"{card} is damaged. Name the prompt with --template.") from error
+
+
+def template_for(env: Env, settings: EnvSettings, model: str = "") -> Template:
+    return choose_template(env, template_name(settings, model))
+
+
+def checkpoints_of(model: str) -> list[tuple[int | None, str]]:
+    """A training run's models by step, the starting one first. Any other name stands for itself."""
+    folder = Path(model)
+    if not (model and (folder / "checkpoints").is_dir() and (folder / runs.CONFIG).is_file()):
+        return [(None, model)]
+    saved = [(int(path.name.removeprefix("step-")), str(path)) for path in sorted(folder.glob("checkpoints/step-*"))]
+    card = json.loads(read_text(Path(saved[0][1]) / runs.CARD)) if saved else runs.read_config(folder)["config"]
+    return [(0, card["model"]), *saved]
+
+
+def last_checkpoint(model: str) -> str:
+    return checkpoints_of(model)[-1][1]
+
+
+def open_local(name: str, settings: BackendSettings, *, colocated: bool = False) -> "Sampler":
+    if settings.backend == "vllm":
+        from heedful.models.vllm import VllmModel
+
+        return VllmModel.load(name, settings, memory_share=settings.vllm_memory, colocated=colocated)
+    from heedful.models.local import LocalModel
+
+    return LocalModel.load(name, settings)
+
+
+@contextmanager
+def opened_model(name: str, config: ProbeConfig | EvalConfig, notes: Notes, given: Model | None) -> Iterator[Model]:
+    """The model under test. One that the caller has `given` stays open."""
+    with ExitStack() as held:
+        if given:
+            model = given
+        elif config.base_url:
+            model = _endpoint(name, config.base_url, config.api_key_env, config, config.out, config.extra_body)
+        else:
+            model = open_local(name, config)
+        if not given:
+            held.callback(model.close)
+        before = model.usage.copy()
+        yield model
+        notes.usage += model.usage - before
+        for warning in model.warnings:
+            notes.warn(warning)
+
+
+def helper_model(role: str, config: BenchSettings, notes: Notes, held: ExitStack) -> Callable[[], Model] | None:
+    """The `judge` or the `rewriter`, opened when it is first needed. None if the config names none."""
+    name, url, key_env = (getattr(config, f"{role}{suffix}") for suffix in ("", "_base_url", "_key_env"))
+
+    @cache
+    def opened() -> Model:
+        if url:
+            model = _endpoint(name, url, key_env or config.api_key_env, config, config.out, {})
+        else:
+            from heedful.models.local import LocalModel
+
+            model = LocalModel.load(name, config.model_copy(update={"chat_template": None, "max_length": None}))
+        held.enter_context(closing(model))
+        held.callback(lambda: notes.usage.update({f"{role}_{key}": n for key, n in model.usage.items() if n}))
+        return model
+
+    return opened if name else None
+
+
+def _endpoint(
+    name: str, url: str, key_env: str, settings: EndpointSettings, out: Path, body: dict[str, object]
+) -> Model:
+    from heedful.models.endpoint import Endpoint
+
+    cache_file = settings.reply_cache or out / "replies.jsonl"
+    return Endpoint(name, url, api_key_env=key_env, concurrency=settings.concurrency, cache=cache_file, extra_body=body)

@@ -1,0 +1,119 @@
+"""A command's output folder, from its claim to its report."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from heedful import report, runs
+from heedful.errors import HeedfulError
+from heedful.models.endpoint import public_url
+from heedful.progress import notice
+from heedful.records import Record
+from heedful.settings import Settings
+
+_FREE = (
+    "out",
+    "api_key_env",
+    "judge_key_env",
+    "rewriter_key_env",
+    "concurrency",
+    "reply_cache",
+    "device",
+    "token_budget",
+    "gradient_checkpointing",
+    "vllm_memory",
+)
+"""Settings that a resumed run may change, since they say how to compute and not what."""
+
+_INPUT_FILES = ("log", "swap_tasks", "corruptions", "paraphrases", "labels", "template", "chat_template")
+_SAMPLED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. `metrics["consistency"].value` is a headline number, and `run.records` the samples behind it."""
+
+    folder: Path
+
+    @cached_property
+    def run(self) -> runs.Run:
+        return runs.read_run(self.folder)
+
+    @cached_property
+    def metrics(self) -> dict[str, report.Estimate]:
+        return report.metrics(self.run)
+
+    @property
+    def verdict(self) -> str:
+        return report.verdict([self.run])
+
+    @property
+    def report(self) -> Path:
+        return self.folder / runs.REPORT
+
+
+@dataclass
+class Notes:
+    """What a run has to say beside its records."""
+
+    warnings: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    usage: Counter[str] = field(default_factory=Counter)
+    environment: dict[str, Any] = field(default_factory=dict)
+
+    def warn(self, sentence: str) -> None:
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
+            notice(sentence)
+
+
+@contextmanager
+def claimed(folder: Path, command: str, config: Settings) -> Iterator[bool]:
+    """Hold the folder, and yield whether there is work left to do."""
+    with runs.claim(folder, command, _stored(config), _FREE):
+        if finished := runs.is_finished(folder):
+            notice(f"{folder} already holds this run, so its results are shown. To run again, choose another --out.")
+        yield not finished
+
+
+def finish(folder: Path, records: Sequence[Record], notes: Notes) -> None:
+    stored = runs.read_config(folder)
+    said = {name: value for name, value in vars(notes).items() if value}
+    report.save(
+        runs.Run(folder.resolve().name, stored["command"], stored["config"], records, said, stored["packages"]), folder
+    )
+
+
+def _stored(config: Settings) -> dict[str, Any]:
+    """The config without secrets, and with fingerprints of its inputs, so that a changed file is a changed config."""
+    values = config.model_dump(mode="json")
+    for key, value in list(values.items()):
+        if key.endswith("base_url") and value:
+            values[key] = public_url(value)
+        elif key in _INPUT_FILES and value and Path(value).is_file():
+            values[f"{key}_fingerprint"] = _file_fingerprint(Path(value))
+        elif key in ("model", "reference") and value and not values.get("base_url") and Path(value).is_dir():
+            values[f"{key}_fingerprint"] = _weights_fingerprint(Path(value))
+    return values
+
+
+def _file_fingerprint(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError as error:
+        raise HeedfulError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+
+
+def _weights_fingerprint(folder: Path) -> str:
+    """From the size and the last megabyte of each file of weights, which is quick even for a large model."""
+    digest = hashlib.sha256()
+    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("checkpoints/step-*/*.safetensors")]):
+        with path.open("rb") as file:
+            digest.update(str(file.seek(max(0, path.stat().st_size - _SAMPLED_BYTES))).encode() + file.read())
+    return digest.hexdigest()[:16]

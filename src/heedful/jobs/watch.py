@@ -1,0 +1,69 @@
+"""Probes and held-out episodes during training."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from heedful import report
+from heedful.envs import Env
+from heedful.jobs.configs import GrpoConfig, SftConfig
+from heedful.jobs.evaluate import episode_records
+from heedful.jobs.output import Notes
+from heedful.jobs.probe import bench_from_env, bench_from_log, run_probes
+from heedful.models import Model, Sampling
+from heedful.models.sampler import Sampler
+from heedful.probes import Agent
+from heedful.prompts import Template
+from heedful.records import Episode, Record
+from heedful.rollout import model_policy, sample_task_ids
+from heedful.runs import Run
+from heedful.train.journal import Watch
+from heedful.train.learner import Learner
+
+Measure = Callable[[Model, int], list[Record]]
+"""A model and its training step in, records out."""
+
+
+def prepare_measure(
+    config: SftConfig | GrpoConfig, source: tuple[Env, Template] | Sequence[Episode], notes: Notes, held: ExitStack
+) -> Measure:
+    """Choose the cases and tasks now, so that a mistake in them shows before training starts."""
+    if not isinstance(source, tuple):
+        log_bench = bench_from_log(source, config, notes, held)
+        return lambda model, step: run_probes(config.probes, log_bench, Agent(model, config.max_tokens), step, notes)
+    env, template = source
+    bench = bench_from_env(env, template, config, config.probes, notes, held) if config.probes else None
+    splits = {split: sample_task_ids(env, env.task_ids(split), config.seed) for split in config.eval_splits}
+
+    def measure(model: Model, step: int) -> list[Record]:
+        records = run_probes(config.probes, bench, Agent(model, config.max_tokens), step, notes) if bench else []
+        policy = model_policy(model, Sampling(config.max_tokens), config.seed)
+        for split, task_ids in splits.items():
+            played = episode_records(env, template, policy, task_ids[: config.eval_episodes], split)
+            records += [replace(record, checkpoint=step) for record in played]
+        return records
+
+    return measure
+
+
+def watching(learner: Learner, sampler: Sampler | None, measure: Measure | None, every: int | None) -> Watch:
+    """Only the first rank has a `measure`. The others just help to gather the weights for it."""
+
+    def watch(step: int, is_last: bool) -> tuple[list[Record], dict[str, float]]:
+        if not (step == 0 or is_last or (every and step % every == 0)):
+            return [], {}
+        if not (sampler and measure):
+            for _ in learner.weights():
+                pass
+            return [], {}
+        sampler.load_weights(learner.weights())
+        records = measure(sampler, step)
+        sampler.sleep()
+        return records, plotted(records)
+
+    return watch
+
+
+def plotted(records: Sequence[Record]) -> dict[str, float]:
+    estimates = report.metrics(Run("watch", "probe", {}, records))
+    return {name: estimate.value for name, estimate in estimates.items() if estimate.value is not None}

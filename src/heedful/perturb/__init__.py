@@ -1,0 +1,1 @@
+"""Task in, other task out: swap, corrupt, paraphrase."""

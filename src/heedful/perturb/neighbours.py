@@ -1,0 +1,55 @@
+"""The tasks nearest to a task by edit distance (§5.1)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from heedful.errors import HeedfulError
+from heedful.records import Task, normalise
+
+_CELLS_AT_ONCE = 8_000_000
+
+
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """One task for each text, in an order that does not depend on the order given."""
+    by_text: dict[str, Task] = {}
+    for task in sorted(tasks, key=lambda task: (task.text, task.id)):
+        by_text.setdefault(normalise(task.text), task)
+    return list(by_text.values())
+
+
+def nearest(tasks: Iterable[Task], pool: Iterable[Task], count: int = 10) -> dict[str, list[Task]]:
+    """For each task's text, the `count` nearest distinct tasks of the pool that have another goal.
+
+    Distances are computed a few rows at a time, so memory does not grow with the square of the number of tasks.
+    """
+    from rapidfuzz import process
+    from rapidfuzz.distance import Levenshtein
+
+    queries, candidates = list({task.text: task for task in tasks}.values()), distinct(pool)
+    texts = [task.text for task in candidates]
+    rows = max(1, _CELLS_AT_ONCE // max(1, len(texts)))
+    found = {}
+    for start in range(0, len(queries), rows):
+        chunk = queries[start : start + rows]
+        distances = process.cdist([task.text for task in chunk], texts, scorer=Levenshtein.distance, workers=-1)
+        for task, row in zip(chunk, distances, strict=True):
+            ranked = (candidates[index] for index in _ascending(row, 2 * count))
+            found[task.text] = list(islice((other for other in ranked if not other.same_goal(task)), count))
+    return found
+
+
+def require_two_goals(tasks: Sequence[Task]) -> None:
+    """Otherwise some task would have no neighbour to be swapped for."""
+    if all(task.same_goal(tasks[0]) for task in tasks):
+        raise HeedfulError("Swapping needs at least two different tasks, and the training data has one. Add more.")
+
+
+def _ascending(distances: Any, likely_enough: int) -> Iterator[int]:
+    """Indices by distance, ties in the pool's order. The far ones are sorted only if they are asked for."""
+    import numpy as np
+
+    bound = np.partition(distances, likely_enough)[likely_enough] if likely_enough < len(distances) else np.inf
+    for part in (distances <= bound, distances > bound):
+        indices = np.flatnonzero(part)
+        yield from indices[np.argsort(distances[indices], kind="stable")].tolist()

@@ -1,0 +1,25 @@
+"""Region knock-out: how the log-probability of the reference action changes when attention cannot read a region.
+
+Attention shows where a model looks, and this shows what it uses. The reference reasoning stands before the action and
+often names it, so the change over reasoning and action together is given too.
+"""
+
+from heedful.probes.agent import Agent
+from heedful.probes.bench import Bench
+from heedful.records import Record, Region
+
+
+def knockout(bench: Bench, agent: Agent) -> list[Record]:
+    cases = bench.steps
+    whole = agent.scores([case.step for case in cases], "Knock-out: nothing")
+    if None in whole:
+        bench.warn(f"{whole.count(None)} steps are too long for the knock-out probe. Raise --max-length.")
+    values: list[dict[str, float | None]] = [{} for _ in cases]
+    for region in Region:
+        having = [index for index, case in enumerate(cases) if case.step.prompt.region(region)]
+        hidden = agent.scores([cases[index].step for index in having], f"Knock-out: {region}", region)
+        for index, after in zip(having, hidden, strict=True):
+            if (before := whole[index]) and after:
+                values[index][f"knockout_{region}"] = after.action_logprob - before.action_logprob
+                values[index][f"knockout_reply_{region}"] = after.logprob - before.logprob
+    return [case.record("knockout", measured) for case, measured in zip(cases, values, strict=True) if measured]

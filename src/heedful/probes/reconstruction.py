@@ -1,0 +1,106 @@
+"""The reconstruction judge (§11.2): is the reply to a corrupted task an attempt at the original one?"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from heedful.errors import HeedfulError, Unsupported
+from heedful.logs import read_rows
+from heedful.models import Sampling
+from heedful.probes.agent import Agent, Pair
+from heedful.probes.bench import Bench
+from heedful.probes.corruption import corrupted_pairs
+from heedful.probes.questions import without_reasoning
+from heedful.progress import progress
+from heedful.records import Prompt, Record
+
+Label = Literal["exact", "partial", "wrong", "uncertain"]
+
+_JUDGE = """\
+Below are a task and the text that an agent generated. Decide whether that text is an attempt at this task.
+
+[ORIGINAL TASK]
+{task}
+
+[GENERATION]
+{reply}
+
+Answer with one JSON object and nothing else. It must have exactly these keys:
+{{
+  "reconstruction_label": one of "exact", "partial", "wrong" and "uncertain",
+  "reason_short": your reason, in one sentence,
+  "matched_evidence": a few words of the generation that fit the task,
+  "conflict_evidence": a few words of it that do not, or "",
+  "confidence": a number from 0.0 to 1.0
+}}"""
+
+
+class Judgement(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reconstruction_label: Label
+    reason_short: str
+    matched_evidence: str
+    conflict_evidence: str
+    confidence: float = Field(ge=0, le=1)
+
+
+def reconstruction(bench: Bench, agent: Agent) -> list[Record]:
+    if bench.judge is None:
+        raise Unsupported("it needs a judge. Name one with --judge")
+    labels = read_labels(bench.settings.labels) if bench.settings.labels else {}
+    pairs = [pair for pair in corrupted_pairs(bench, agent) if not pair.error]
+    if unmatched := labels.keys() - {(pair.case.episode, pair.case.number) for pair in pairs}:
+        bench.warn(f"{len(unmatched)} of your {len(labels)} labels, such as {min(unmatched)}, name no probed step.")
+    prompts = [Prompt.plain(_JUDGE.format(task=pair.case.task.text, reply=_generation(pair))) for pair in pairs]
+    with progress("Judging replies", len(prompts)) as advance:
+        replies = bench.judge().generate(prompts, Sampling(stop=()), advance=advance)
+    return [_record(pair, reply.text or reply.error or "", labels) for pair, reply in zip(pairs, replies, strict=True)]
+
+
+def parse_judgement(text: str) -> Judgement | None:
+    """The JSON object in a judge's reply, which may be fenced or follow reasoning. None if it is not valid."""
+    text = without_reasoning(text)
+    try:
+        return Judgement.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+    except ValidationError:
+        return None
+
+
+def read_labels(path: Path) -> dict[tuple[str, int], str]:
+    """Rows of `episode`, `step` and `label`, with the first two as in `records.jsonl`."""
+    labels: dict[tuple[str, int], str] = {}
+    for place, row in read_rows(path):
+        fields = row if isinstance(row, dict) else {}
+        episode, step, label = (str(fields.get(key, "")).strip() for key in ("episode", "step", "label"))
+        step, label = step.removesuffix(".0"), label.lower()
+        if not (episode and step.isdecimal() and label in get_args(Label)):
+            raise HeedfulError(
+                f"{place}: a row needs an `episode`, a whole number as `step`, and a `label` among "
+                f"{', '.join(get_args(Label))}. Copy the first two from records.jsonl."
+            )
+        if labels.setdefault((episode, int(step)), label) != label:
+            raise HeedfulError(f"{place}: this step already has another label. Keep one.")
+    return labels
+
+
+def _generation(pair: Pair) -> str:
+    """A tool call is not in the reply's text."""
+    return f"{pair.changed.text}\n{pair.changed.action}".strip() if pair.changed.tool_calls else pair.changed.text
+
+
+def _record(pair: Pair, judge_reply: str, labels: Mapping[tuple[str, int], str]) -> Record:
+    judgement = parse_judgement(judge_reply)
+    label = judgement.reconstruction_label if judgement else None
+    user_label = labels.get((pair.case.episode, pair.case.number))
+    values: dict[str, float | None] = {
+        "reconstruction": label in ("exact", "partial") if label else None,
+        "reconstruction_exact": label == "exact" if label else None,
+        "judge_invalid": label is None,
+    }
+    if labels:
+        values["judge_agreement"] = label == user_label if label and user_label else None
+    said = judgement.model_dump() if judgement else {"judge_reply": judge_reply}
+    return pair.case.record("reconstruction", values, label=label, user_label=user_label, **said, **pair.details)

@@ -1,0 +1,26 @@
+"""What the probes are run on."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from heedful.settings import Settings
+
+
+class ProbeSettings(Settings):
+    limit: int | None = Field(default=None, ge=1)
+    """Samples for each probe. Default: 300, and 200 for swaps."""
+    swap_split: str = "ood"
+    """With an environment, the split whose task types are swapped in."""
+    swap_tasks: Path | None = None
+    """With a log, a text file of the tasks to swap in, one a line. Default: the log's other tasks."""
+    corruptions: str = "rule"
+    """Where corrupted tasks come from: `rule` (drop words), `conflict` (add attributes), `llm`, or a file."""
+    paraphrases: str = "templates"
+    """Where paraphrases come from: `templates`, `crowd` (ALFRED's descriptions), `llm`, or a file."""
+    clarify: bool = True
+    """Tell the model, in the corruption probe, that it may ask about its task."""
+    labels: Path | None = None
+    """Your own reconstruction labels, to compare the judge with: rows of `episode`, `step` and `label`."""
+    embedder: str = "BAAI/bge-base-en"
+    """The sentence-transformers model that compares restatements."""

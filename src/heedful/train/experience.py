@@ -1,0 +1,76 @@
+"""From played episodes to GRPO's samples: rewards, then advantages, then swaps (§5.1.0.1)."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from heedful.models import Reply
+from heedful.models.packing import Row
+from heedful.prompts.tokens import Codec, TooLong
+from heedful.records import Prompt, Response, Task
+from heedful.rollout import Played
+from heedful.seeds import shuffled
+from heedful.train.objectives import group_advantages
+from heedful.train.settings import GrpoSettings
+
+_THOUGHT = re.compile(r"<(think|thinking)>.*</\1>", re.S)
+
+
+@dataclass(frozen=True, slots=True)
+class Experience:
+    """One step of one episode. `row` holds the token ids as they were sampled, unless the task was `swapped`."""
+
+    row: Row
+    prompt: Prompt
+    task: Task
+    reward: float
+    advantage: float
+    well_formed: bool
+    sampler_logprobs: tuple[float, ...]
+    swapped: bool = False
+
+
+def experience_of(group: Sequence[Played], settings: GrpoSettings) -> list[Experience]:
+    """One sample for each step of a group's episodes.
+
+    Every step gets its episode's reward, plus the penalty if its own reply is malformed. Episodes that ended in an
+    error say nothing about the agent, and are left out.
+    """
+    samples = []
+    for played in group:
+        episode = played.episode
+        for number, (step, reply) in enumerate(
+            zip(episode.steps, played.replies, strict=True) if not episode.error else ()
+        ):
+            well_formed = _is_well_formed(step.response, reply)
+            reward = settings.success_reward * bool(episode.success) + settings.format_penalty * (not well_formed)
+            row = Row(reply.prompt_ids, reply.token_ids, f"episode {episode.id}, step {number + 1}")
+            samples.append(Experience(row, step.prompt, episode.task, reward, 0.0, well_formed, reply.logprobs))
+    advantages = group_advantages([sample.reward for sample in samples])
+    return [replace(sample, advantage=advantage) for sample, advantage in zip(samples, advantages, strict=True)]
+
+
+def swap_negatives(
+    samples: Sequence[Experience],
+    share: float,
+    neighbours: Mapping[str, Sequence[Task]],
+    codec: Codec,
+    draw: random.Random,
+) -> list[Experience]:
+    """Put a share of the samples with a negative advantage under a neighbouring task. Advantage and response stay."""
+    result = list(samples)
+    negative = [index for index, sample in enumerate(samples) if sample.advantage < 0]
+    for index in shuffled(negative, draw)[: round(share * len(negative))]:
+        sample = samples[index]
+        prompt = sample.prompt.with_task(draw.choice(neighbours[sample.task.text]).text)
+        try:
+            ids = codec.encode_prompt(prompt, len(sample.row.response)).ids
+        except TooLong:
+            continue  # The logged share of swapped samples shows it.
+        result[index] = replace(sample, row=replace(sample.row, prompt=ids), prompt=prompt, swapped=True)
+    return result
+
+
+def _is_well_formed(response: Response, reply: Reply) -> bool:
+    return response.action is not None and bool(_THOUGHT.search(reply.text))

@@ -1,0 +1,145 @@
+"""The GRPO loop: multi-turn, with one sample for each step."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from torch import Tensor
+
+from heedful.envs import Env
+from heedful.errors import HeedfulError
+from heedful.models import Sampling
+from heedful.models.packing import Scored
+from heedful.models.sampler import Sampler
+from heedful.perturb.neighbours import nearest
+from heedful.progress import progress
+from heedful.prompts import Template
+from heedful.records import Episode, Record, Task
+from heedful.rollout import model_policy, play_in_order
+from heedful.seeds import rng, shuffled
+from heedful.train.experience import Experience, experience_of, swap_negatives
+from heedful.train.journal import Journal
+from heedful.train.learner import Learner, Scorer
+from heedful.train.objectives import kl_penalty, policy_loss
+from heedful.train.settings import GrpoSettings
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Where the episodes are played. `pool` holds the training tasks that swaps draw on."""
+
+    env: Env
+    template: Template
+    task_ids: Sequence[str]
+    pool: Sequence[Task]
+    sampler: Sampler
+    max_tokens: int | None = None
+
+
+def run_grpo(arena: Arena, reference: Scorer | None, settings: GrpoSettings, journal: Journal) -> None:
+    """Train from wherever the journal stands. An iteration's draws depend on the seed and its number alone."""
+    learner = journal.learner
+    journal.begin()
+    with progress(f"Training (GRPO, {settings.method})", settings.steps, journal.step) as advance:
+        for step in range(journal.step, settings.steps):
+            samples, episodes, shortened = _play(arena, learner, settings, step)
+            if settings.method == "tpnll":
+                near = nearest((sample.task for sample in samples), arena.pool, settings.neighbours)
+                samples = swap_negatives(samples, settings.swap_share, near, learner.codec, rng(settings.seed, step))
+            successes = [success for record in episodes if (success := record.values["train_success"]) is not None]
+            values = {
+                "train_success": fmean(successes),
+                "reward": fmean(sample.reward for sample in samples),
+                "format_errors": fmean(not sample.well_formed for sample in samples),
+                "swapped_share": fmean(sample.swapped for sample in samples),
+                "failed_episodes": len(episodes) - len(successes),
+                "shortened_prompts": shortened,
+                **optimise(learner, reference, samples, settings),
+            }
+            kept = episodes if step + 1 == settings.steps else []
+            journal.advance(values, kept, last=settings.steps, every=settings.save_every or 20)
+            advance(1)
+    journal.finish()
+
+
+def optimise(
+    learner: Learner, reference: Scorer | None, samples: Sequence[Experience], settings: GrpoSettings
+) -> dict[str, float | None]:
+    """Update on one iteration's samples.
+
+    The old and the reference log-probabilities are taken after the swap, under the prompt that is trained on. Taken
+    under the original prompt, they would make the clip erase exactly the gradients that the swap is there to add.
+    """
+    rows = [sample.row for sample in samples]
+
+    def logprobs(scorer: Scorer) -> list[list[float]]:
+        return scorer.measure(rows, lambda _, scored: scored.logprobs.tolist(), temperature=settings.temperature)
+
+    old, ref = logprobs(learner), logprobs(reference) if reference else None
+    totals: Counter[str] = Counter()
+
+    def update(indices: range) -> float:
+        tokens = sum(len(rows[index].response) for index in indices)
+
+        def loss(position: int, scored: Scored) -> tuple[Tensor, dict[str, float]]:
+            index, new = indices[position], scored.logprobs
+            assert scored.entropy is not None
+            policy, clipped = policy_loss(new, new.new_tensor(old[index]), samples[index].advantage, settings.clip)
+            kl = kl_penalty(new, new.new_tensor(ref[index])) if ref else 0 * new
+            total = policy + settings.kl_weight * kl - settings.entropy_bonus * scored.entropy
+            terms = {"loss": total, "kl": kl, "entropy": scored.entropy, "clipped_share": clipped}
+            return total.sum() / tokens, {name: term.sum().item() for name, term in terms.items()}
+
+        for sums in learner.backward([rows[i] for i in indices], loss, temperature=settings.temperature, entropy=True):
+            totals.update(sums)
+        return learner.update(settings.lr)
+
+    size, everything = settings.minibatch_size, range(len(rows))
+    norms = [update(everything[start : start + size]) for _ in range(settings.epochs) for start in everything[::size]]
+    tokens = settings.epochs * sum(len(row.response) for row in rows)
+    gaps = [
+        abs(sampled - trained)
+        for sample, own in zip(samples, old, strict=True)
+        if not sample.swapped
+        for sampled, trained in zip(sample.sampler_logprobs, own, strict=True)
+    ]
+    means = {name: total / tokens for name, total in totals.items() if ref or name != "kl"}
+    return {**means, "sampler_gap": fmean(gaps) if gaps else None, "grad_norm": fmean(norms), "lr": settings.lr}
+
+
+def _play(
+    arena: Arena, learner: Learner, settings: GrpoSettings, step: int
+) -> tuple[list[Experience], list[Record], int]:
+    """Each rank plays its share of the groups. All get every sample, every episode's record, and a count of cuts."""
+    ranks, size = learner.ranks, settings.group_size
+    episodes = [
+        (f"{task_id} (iteration {step + 1}, group {group + 1}, try {member + 1})", task_id)
+        for group in ranks.share(settings.batch_size)
+        for task_id in [_task_id(arena.task_ids, step * settings.batch_size + group, settings.seed)]
+        for member in range(size)
+    ]
+    arena.sampler.load_weights(learner.weights())
+    before = arena.sampler.usage["shortened_prompts"]
+    policy = model_policy(arena.sampler, Sampling(arena.max_tokens, settings.temperature), settings.seed)
+    played = play_in_order(arena.env, arena.template, policy, episodes)
+    arena.sampler.sleep()
+
+    groups = (played[start : start + size] for start in range(0, len(played), size))
+    samples = ranks.gather([sample for group in groups for sample in experience_of(group, settings)])
+    records = ranks.gather([_record(result.episode, settings.steps) for result in played])
+    if not samples:
+        raise HeedfulError(f"No episode of iteration {step + 1} could be played: {records[0].details['error']}")
+    return samples, records, sum(ranks.gather([arena.sampler.usage["shortened_prompts"] - before]))
+
+
+def _task_id(task_ids: Sequence[str], position: int, seed: int) -> str:
+    """Every task comes once before any comes again."""
+    lap, index = divmod(position, len(task_ids))
+    return shuffled(task_ids, rng(seed, "tasks", lap))[index]
+
+
+def _record(episode: Episode, checkpoint: int) -> Record:
+    values = {"train_success": None if episode.error else float(bool(episode.success))}
+    details = {"task": episode.task.text, "error": episode.error}
+    return Record("rollout", episode.task.id or episode.task.text, values, None, checkpoint, episode.task.type, details)

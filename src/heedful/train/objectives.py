@@ -1,0 +1,75 @@
+"""The losses, as functions of tensors alone."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_DUAL_CLIP = 3.0
+_COIN_TEMPERATURE = 0.05
+_COIN_MOST_WEIGHT = 1000.0
+
+
+def log_ratio(nll: Tensor, nll_perturbed: Tensor, eps: float = 1e-6) -> Tensor:
+    """log rho of §5.1: how much less likely the response is once the task is replaced."""
+    # A response can be certain to within rounding. Its NLL is then 0, and the logarithm must stay finite.
+    return nll_perturbed.clamp(min=eps * eps).log() - (nll + eps).log()
+
+
+def floor_hinges(
+    nll: Tensor, nll_perturbed: Tensor, ref_nll: Tensor, ref_nll_perturbed: Tensor, eps: float = 1e-6
+) -> Tensor:
+    """Each sample's max(0, log rho_ref - log rho_cur). The reference gets no gradient."""
+    return (log_ratio(ref_nll, ref_nll_perturbed, eps).detach() - log_ratio(nll, nll_perturbed, eps)).relu()
+
+
+def floor_loss(
+    nll: Tensor, nll_perturbed: Tensor, ref_nll: Tensor, ref_nll_perturbed: Tensor, eps: float = 1e-6
+) -> Tensor:
+    """The floor of Task-Perturbed NLL (§10), without λ: the batch mean of the hinges.
+
+    Each argument holds one mean token NLL for each sample, under the original or the perturbed prompt, from the model
+    in training or from the frozen reference.
+    """
+    return floor_hinges(nll, nll_perturbed, ref_nll, ref_nll_perturbed, eps).mean()
+
+
+def contrastive_loss(originals: Tensor, paraphrases: Tensor, same_task: Tensor) -> Tensor:
+    """CoIN's term, over states [sample, width]: each sample must pick out its own paraphrase, and the reverse.
+
+    `same_task` [sample, sample] marks the other samples that cannot serve as negatives.
+    """
+    similarity = functional.normalize(originals, dim=-1) @ functional.normalize(paraphrases, dim=-1).T
+    own = torch.arange(len(originals), device=originals.device)
+    logits = (similarity / _COIN_TEMPERATURE).masked_fill(same_task & (own[:, None] != own), -torch.inf)
+    return (functional.cross_entropy(logits, own) + functional.cross_entropy(logits.T, own)) / 2
+
+
+def contrastive_weight(generation_loss: float, contrastive: float) -> float:
+    """CoIN scales its term to the size of the generation loss, by a factor of at most 1,000."""
+    return min(_COIN_MOST_WEIGHT, generation_loss / contrastive) if contrastive > 0 else 0.0
+
+
+def group_advantages(rewards: Sequence[float]) -> list[float]:
+    """GRPO's advantages over the step samples of one group. A lone sample keeps its reward."""
+    mean, deviation = (fmean(rewards), stdev(rewards)) if len(rewards) > 1 else (0.0, 1.0)
+    # Rounding in the mean must not turn equal rewards into negative advantages, which could then be swapped.
+    return [(reward - mean) / (deviation + 1e-6) if deviation else 0.0 for reward in rewards]
+
+
+def policy_loss(logprobs: Tensor, old_logprobs: Tensor, advantage: float, clip: float) -> tuple[Tensor, Tensor]:
+    """Each token's clipped surrogate loss, and whether a clip is in force there."""
+    ratio = (logprobs - old_logprobs).clamp(-20, 20).exp()
+    unclipped = -advantage * ratio
+    loss = torch.maximum(unclipped, -advantage * ratio.clamp(1 - clip, 1 + clip))
+    if advantage < 0:
+        loss = loss.clamp(max=-advantage * _DUAL_CLIP)
+    return loss, loss != unclipped
+
+
+def kl_penalty(logprobs: Tensor, ref_logprobs: Tensor) -> Tensor:
+    """Each token's low-variance estimate of the KL divergence from the reference."""
+    difference = (ref_logprobs - logprobs).clamp(-20, 20)
+    return (difference.exp() - difference - 1).clamp(max=10)

@@ -1,0 +1,74 @@
+"""The training loops' settings. Defaults are the paper's (§6.1, §8.2), else those of the work it builds on."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from heedful.models.settings import LoadSettings
+
+
+class TrainSettings(LoadSettings):
+    seed: int = 0
+    """Decides the order of the data, the swaps and every other draw."""
+    neighbours: int = Field(default=10, ge=1)
+    """A swap is drawn from this many nearest training tasks."""
+    weight_decay: float = Field(default=0.01, ge=0)
+    """AdamW's decay of the weight matrices."""
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    """Gradients are clipped to this norm."""
+    lora_rank: int = Field(default=0, ge=0)
+    """Train a LoRA adapter of this rank on every linear layer. 0 trains the whole model."""
+    freeze_embeddings: bool = False
+    """Leave the input and output embeddings as they are."""
+    gradient_checkpointing: bool | None = None
+    """Recompute activations to save memory. Default: on for GPUs."""
+    save_every: int | None = Field(default=None, ge=1)
+    """Steps between checkpoints. Default: an epoch of SFT, 20 steps of GRPO."""
+
+
+class SftSettings(TrainSettings):
+    method: Literal["plain", "tpnll", "augment", "coin"] = "plain"
+    """`tpnll` adds the paper's floor. `augment` and `coin` are its baselines."""
+    epochs: int = Field(default=5, ge=1)
+    """Passes over the data."""
+    lr: float = Field(default=1e-5, ge=0)
+    """The peak learning rate."""
+    batch_size: int = Field(default=16, ge=1)
+    """Samples in one update, over all ranks."""
+    warmup: float = Field(default=0.1, ge=0, le=1)
+    """The share of the steps over which the rate rises. After that it falls along a cosine."""
+    floor_weight: float = Field(default=0.3, ge=0)
+    """λ, the weight of the floor."""
+    reference: str | None = None
+    """The model that sets the floor. Default: the starting model."""
+
+
+class GrpoSettings(TrainSettings):
+    method: Literal["plain", "tpnll"] = "plain"
+    """`tpnll` swaps the task of some samples with a negative advantage."""
+    steps: int = Field(default=200, ge=1)
+    """Iterations of playing and updating."""
+    lr: float = Field(default=1e-6, ge=0)
+    """The learning rate, which is constant."""
+    batch_size: int = Field(default=32, ge=1)
+    """Tasks in one iteration, over all ranks."""
+    group_size: int = Field(default=8, ge=2)
+    """Episodes of each task."""
+    minibatch_size: int = Field(default=256, ge=1)
+    """Step samples in one optimiser update."""
+    epochs: int = Field(default=1, ge=1)
+    """Passes over an iteration's samples."""
+    swap_share: float = Field(default=0.3, ge=0, le=1)
+    """k, the share of negative-advantage samples whose task `tpnll` swaps."""
+    kl_weight: float = Field(default=0.01, ge=0)
+    """The weight of the KL term towards the starting model."""
+    entropy_bonus: float = Field(default=0.001, ge=0)
+    """The weight of the entropy bonus."""
+    clip: float = Field(default=0.2, gt=0)
+    """The probability ratio is clipped to 1 ± this."""
+    success_reward: float = 10.0
+    """The reward of a solved episode."""
+    format_penalty: float = Field(default=-0.1, le=0)
+    """Added to the reward of a step whose reply lacks the reasoning or action tags."""
+    temperature: float = Field(default=1.0, gt=0)
+    """The temperature of the rollouts."""

@@ -1,0 +1,62 @@
+"""Random models of a few thousand weights, with a real tokenizer and chat template."""
+
+from functools import cache
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from heedful.envs import open_env
+from heedful.rollout import expert_policy, play_in_order
+
+CHATML = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 4096,
+    "initializer_range": 0.2,
+}
+
+
+@cache
+def expert_episodes(count=8, template="compact"):
+    with open_env("alfworld") as env:
+        episodes = [(task_id, task_id) for task_id in env.task_ids("train")[:count]]
+        return tuple(played.episode for played in play_in_order(env, env.templates[template], expert_policy, episodes))
+
+
+def tokenizer(texts=None, vocabulary=600):
+    steps = [step for episode in expert_episodes(24) for step in episode.steps]
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocabulary,
+        special_tokens=["<|pad|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator(texts or [step.prompt.text + step.response.text for step in steps], trainer)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", pad_token="<|pad|>", chat_template=CHATML
+    )
+
+
+def network(architecture="llama", vocabulary=600, seed=0, **overrides):
+    torch.manual_seed(seed)
+    tokens = {"vocab_size": vocabulary, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    sizes = {name: size for name, size in SIZES.items() if name != "head_dim" or architecture in ("qwen3", "gemma2")}
+    return AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **(sizes | tokens | overrides))).eval()
+
+
+def save(folder, architecture="llama", texts=None, **overrides):
+    words = tokenizer(texts)
+    words.save_pretrained(folder)
+    network(architecture, len(words), **overrides).save_pretrained(folder)
+    return folder
