@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from heedful.errors import HeedfulError
 from heedful.logs import read_episodes, write_episodes
+from heedful.prompts import parse_response
 from heedful.records import Episode, Message, Prompt, Region, Response, Span, Step, Task, ToolCall
 
 FIXTURE = Path(__file__).parent / "fixtures" / "episodes-v1.jsonl"
@@ -86,3 +87,10 @@ def test_a_newer_or_damaged_record_is_refused(read, change, message):
     row = json.loads(FIXTURE.read_bytes())
     with pytest.raises(HeedfulError, match=f"line 2: .*{message}"):
         read(row, row | change)
+
+
+def test_the_example_in_the_manual_opens(read):
+    manual = (Path(__file__).parents[2] / "docs" / "logs.md").read_text()
+    (episode,) = read(json.loads(manual.split("```json")[1].split("```")[0]))
+    assert episode.steps[1].prompt.with_task("sing").text == "Task: sing\nAction: look\nAn egg."
+    assert [step.response for step in episode.steps] == [parse_response(step.response.text) for step in episode.steps]
