@@ -63,7 +63,8 @@ def _search(shop: Shop, goal: Goal) -> Advice | None:
 
 def _browse(shop: Shop, page: Page, goal: Goal) -> Advice:
     if goal.product in page.listed:
-        return _click(f"{goal.product.asin} looks like the best match, so I open it.", goal.product.asin.lower())
+        name = goal.product.asin.lower()
+        return _click(f"Of these, {name} looks like the best match, so I open it.", name)
     if goal.product in page.results and not is_random(page.query):
         ahead = page.results.index(goal.product) // PER_PAGE + 1 - page.number
         if -_FURTHEST_PAGE <= ahead < 0:
