@@ -1,4 +1,4 @@
-"""Fresh play against the real `alfworld` package. Opt-in, as it takes about ten minutes."""
+"""Fresh play against the real `alfworld` package. Opt-in, as it takes about 13 minutes of CPU time."""
 
 import os
 import re
