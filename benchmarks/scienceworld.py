@@ -1,4 +1,4 @@
-"""Steps a second and peak memory of heedful's ScienceWorld, beside the package's own wrapper on the same actions.
+"""Steps a second and memory of heedful's ScienceWorld, beside the package's own wrapper on the same actions.
 
 Usage: python benchmarks/scienceworld.py
 """
@@ -6,86 +6,82 @@ Usage: python benchmarks/scienceworld.py
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from heedful.envs.scienceworld import ScienceWorld
+from heedful.envs.scienceworld.tasks import TOPICS
 
-TASKS = ["boil/0", "use-thermometer/3", "power-component/3", "find-plant/230", "chemistry-mix-paint-secondary-color/2"]
-ROUNDS = 3
+TASKS = [f"{next(iter(topic))}/0" for topic in TOPICS]
+ROUNDS = 4
+"""Each is reported apart, as a JVM spends its first thousand steps or so compiling."""
 
-Begin = Callable[[str], Callable[[str], object]]
-"""Starts a task, and returns the function that plays one action."""
+
+@dataclass
+class Meter:
+    """Wall time, the CPU time of Python and Java together, and the JVM's largest resident size."""
+
+    java: psutil.Process
+    wall: float = 0.0
+    cpu: float = 0.0
+    megabytes: float = 0.0
+
+    def play(self, step: Callable[[str], object], actions: list[str]) -> None:
+        wall, cpu = time.perf_counter(), self._cpu_clock()
+        for action in actions:
+            step(action)
+        self.wall += time.perf_counter() - wall
+        self.cpu += self._cpu_clock() - cpu
+        self.megabytes = max(self.megabytes, self.java.memory_info().rss / 1e6)
+
+    def line(self, steps: int) -> str:
+        return f"{steps / self.wall:6.1f} steps/s {steps / self.cpu:6.1f} steps/CPU s {self.megabytes:5.0f} MB"
+
+    def _cpu_clock(self) -> float:
+        return time.process_time() + sum(self.java.cpu_times()[:2])
 
 
 def expert_actions(env: ScienceWorld, task_id: str) -> list[str]:
     game, actions = env.start(task_id), []
-    while advice := game.advise():
+    while len(actions) < env.max_steps and (advice := game.advise()):
         actions.append(advice.action)
         game.step(advice.action)
     game.close()
     return actions
 
 
-def measure(begin: Begin, paths: dict[str, list[str]], java: psutil.Process) -> tuple[float, float, float]:
-    """Steps a second, steps a second of CPU time (Python's and Java's), and the largest resident size in MB."""
-
-    def cpu() -> float:
-        return time.process_time() + sum(java.cpu_times()[:2])
-
-    wall_seconds = cpu_seconds = peak = 0.0
-    for timed in [False] + [True] * ROUNDS:  # The first round warms the JVM up.
-        for task_id, actions in paths.items():
-            step = begin(task_id)
-            wall_start, cpu_start = time.perf_counter(), cpu()
-            for action in actions:
-                step(action)
-            wall_seconds += timed * (time.perf_counter() - wall_start)
-            cpu_seconds += timed * (cpu() - cpu_start)
-            peak = max(peak, java.memory_info().rss / 1e6)
-    steps = ROUNDS * sum(map(len, paths.values()))
-    return steps / wall_seconds, steps / cpu_seconds, peak
-
-
-def measure_ours(paths: dict[str, list[str]]) -> tuple[float, float, float]:
-    with ScienceWorld(simulators="1") as env:
-        game = env.start(TASKS[0])
-
-        def begin(task_id: str) -> Callable[[str], object]:
-            nonlocal game
-            game.close()
-            game = env.start(task_id)
-            return lambda action: (game.step(action), game.slots())
-
-        return measure(begin, paths, psutil.Process(*env.simulators.pids))
-
-
-def measure_stock(paths: dict[str, list[str]]) -> tuple[float, float, float]:
-    from scienceworld import ScienceWorldEnv
-
-    stock = ScienceWorldEnv()
-
-    def begin(task_id: str) -> Callable[[str], object]:
-        name, variation = task_id.split("/")
-        stock.load(name, int(variation), "easy")
-        stock.reset()
-        return stock.step
-
-    (java,) = psutil.Process().children()
-    return measure(begin, paths, java)
+def play_both(env: ScienceWorld, stock: Any, task_id: str, actions: list[str], ours: Meter, theirs: Meter) -> None:
+    """One straight after the other, so that they meet the same load on the machine."""
+    game = env.start(task_id)
+    ours.play(lambda action: (game.step(action), game.slots()), actions)
+    game.close()
+    stock.load(env.task_type(task_id), 0, "easy")
+    stock.reset()
+    theirs.play(stock.step, actions)
 
 
 def main() -> None:
     # This file would hide the package of the same name.
     sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != Path(__file__).resolve().parent]
+    from scienceworld import ScienceWorldEnv
+
     with ScienceWorld(simulators="1") as env:
         paths = {task_id: expert_actions(env, task_id) for task_id in TASKS}
-    ours, stock = measure_ours(paths), measure_stock(paths)
-    print(f"ScienceWorld, {ROUNDS * sum(map(len, paths.values()))} steps over {len(TASKS)} tasks")
-    for label, (wall, cpu, peak) in {"heedful": ours, "stock wrapper": stock}.items():
-        print(f"{label:14} {wall:6.1f} steps/s {cpu:6.1f} steps/CPU s {peak:6.0f} MB")
-    print(f"ratio: {ours[0] / stock[0]:.1f} (target 5), and {ours[1] / stock[1]:.1f} in CPU time")
+    steps = sum(map(len, paths.values()))
+    print(f"ScienceWorld: the expert's {steps} steps on the first task of each topic")
+    stock = ScienceWorldEnv()
+    (stock_java,) = psutil.Process().children()
+    with ScienceWorld(simulators="1") as env:
+        env.start(TASKS[0]).close()
+        for number in range(1, ROUNDS + 1):
+            ours, theirs = Meter(psutil.Process(*env.simulators.pids)), Meter(stock_java)
+            for task_id, actions in paths.items():
+                play_both(env, stock, task_id, actions, ours, theirs)
+            print(f"round {number}  heedful {ours.line(steps)}\n         stock   {theirs.line(steps)}")
+            print(f"         ratio {theirs.wall / ours.wall:.1f} (target 5), {theirs.cpu / ours.cpu:.1f} in CPU time")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ import pytest
 from heedful.envs.registry import open_env
 from heedful.envs.scienceworld import ScienceWorld
 from heedful.envs.scienceworld.expert import NEVER_FITS
+from heedful.envs.scienceworld.library import Library
+from heedful.envs.scienceworld.tasks import TaskId
 from heedful.errors import HeedfulError
-from heedful.files import cache_dir
 from heedful.records import Task
 
 
@@ -55,16 +56,22 @@ def test_a_text_from_elsewhere_falls_to_the_general_rule(env):
     assert env.corrupt(Task("Sing."), random.Random(0)) is None
 
 
-def test_stored_paths_of_format_1_are_played_and_damaged_files_are_made_anew(env, tmp_path, monkeypatch):
+def test_files_of_format_1_are_read_and_damaged_ones_are_made_anew(env, tmp_path, monkeypatch):
     monkeypatch.setenv("HEEDFUL_CACHE", str(tmp_path))
-    folder = cache_dir() / "scienceworld" / f"{env.describe()['version']}-format-1"
-    for name, text in {"paths": '["inventory"]', "openings": '{"descr'}.items():
-        (folder / name / "boil").mkdir(parents=True)
-        (folder / name / "boil" / "0.json").write_text(text)
-    with ScienceWorld() as fresh:
-        assert fresh.start("boil/0").advise().action == "inventory"
-        assert "boil water" in fresh.task("boil/0").text
-    assert "boil water" in json.loads((folder / "openings" / "boil" / "0.json").read_text())["description"]
+    folder = tmp_path / "scienceworld" / f"{env.describe()['version']}-format-1"
+    files = {
+        "paths/boil/0": '["inventory"]',
+        "openings/boil/0": '{"description":"Boil.","frame":{"text":"A room.","objects":[],"score":0,"done":false}}',
+        "openings/boil/1": '{"descr',
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.json").write_text(text)
+    library = Library(env.simulators.spare, "paper")
+    assert library.paths[TaskId("boil", 0)] == ["inventory"]
+    assert library.task(TaskId("boil", 0)).text == "Boil."
+    assert "boil water" in library.task(TaskId("boil", 1)).text
+    assert "boil water" in json.loads((folder / "openings/boil/1.json").read_text())["description"]
 
 
 @pytest.mark.parametrize(

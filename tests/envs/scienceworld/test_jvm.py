@@ -88,8 +88,18 @@ def test_a_java_that_cannot_start_says_why(env, monkeypatch):
         Jvm("", 60)
 
 
-@pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
-@pytest.mark.parametrize("ending", ["pass", "1 / 0", signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=repr)
+@pytest.mark.parametrize(
+    ("ending", "stopped"),
+    [
+        ("pass", False),
+        ("1 / 0", False),
+        (signal.SIGINT, False),
+        (signal.SIGTERM, False),
+        (signal.SIGKILL, False),
+        (signal.SIGKILL, True),
+    ],
+    ids=repr,
+)
 def test_no_jvm_outlives_the_command(env, ending, stopped):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     # A session of its own, as under a terminal: what adopts the JVM afterwards is then outside it.

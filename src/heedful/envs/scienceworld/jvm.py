@@ -89,7 +89,8 @@ class Jvm:
         except OSError as error:
             raise self._failure(error, timeout) from error
         self._send(f"{self._py4j.AUTH_COMMAND_NAME}\n{token}\n")
-        self.call(Ref.to_class("java.lang.System"), "setOut", self.new("java.io.PrintStream", os.devnull))
+        nowhere = self.new("java.io.BufferedOutputStream", self.new("java.io.FileOutputStream", os.devnull))
+        self.call(Ref.to_class("java.lang.System"), "setOut", self.new("java.io.PrintStream", nowhere))
 
     @property
     def alive(self) -> bool:

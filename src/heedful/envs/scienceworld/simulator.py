@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -15,6 +15,10 @@ PRESET = "easy"
 MOVE_LIMIT = 100
 """The stock wrapper gives up after this many moves. One `wait` is eleven of them."""
 
+_BLANKS = "".join(map(chr, range(33)))
+"""What Java's `trim` removes."""
+
+_NO_TEXT = "Unknown action.  Type 'help' for a list of actions, and 'objects' for a list of possible object referents. "
 _BYTES_EACH = 700 * 10**6
 _GOLD_PATIENCE = 10
 """Making a gold path plays a whole episode in one call."""
@@ -48,6 +52,7 @@ class Simulator:
     _jvm: Jvm
     _server: Ref
     _world: Ref
+    _last: Frame
 
     def __init__(self, timeout: float) -> None:
         self._jar = require("scienceworld", "scienceworld").constants.JAR_PATH
@@ -78,25 +83,27 @@ class Simulator:
 
     def action_forms(self) -> tuple[str, ...]:
         """Such as `open OBJ`. They depend on the task alone."""
-        return self._listing("help")
+        return _items(self.step("help").text)
 
     def step(self, action: str) -> Frame:
-        call = self._jvm.call
-        text = call(self._server, "step", action)
+        """This goes past the server's own `step`, which also renders the room and the inventory for a history."""
+        jvm = self._jvm
+        if action.strip(_BLANKS).lower() in ("help", "objects", "task"):  # The server's own commands change nothing.
+            return replace(self._last, text=jvm.call(self._server, "step", action))
+        result = jvm.call(self._world, "step", action)
+        text, share, completed = jvm.call(result, "toString")[1:-1].rsplit(",", 2)
+        jvm.release(result)
         # The simulator swallows its own exceptions, and from then on reports a failed task.
-        if call(self._world, "isInErrorState"):
-            raise SimulatorError(f"The ScienceWorld simulator failed: {call(self._world, 'getErrorStateMessage')}")
-        score = round(100 * call(self._server, "getScore"))
-        done = score < 0 or call(self._server, "getCompleted") or call(self._server, "getNumMoves") > MOVE_LIMIT
-        return Frame(text, self._listing("objects"), score, done)
+        if jvm.call(self._world, "isInErrorState"):
+            raise SimulatorError(f"The ScienceWorld simulator failed: {jvm.call(self._world, 'getErrorStateMessage')}")
+        score = round(100 * float(share))
+        done = score < 0 or completed == "true" or jvm.call(self._world, "getCurIterations") > MOVE_LIMIT
+        self._last = Frame(text or _NO_TEXT, _items(jvm.call(self._server, "step", "objects")), score, done)
+        return self._last
 
     def close(self) -> None:
         if self._started:
             self._jvm.close()
-
-    def _listing(self, command: str) -> tuple[str, ...]:
-        """`help` and `objects` cost no move, and give in one call a list that Py4J would fetch item by item."""
-        return tuple(self._jvm.call(self._server, "step", command).split("\n\t")[1:])
 
     def _load(self, task: TaskId, *, gold: bool) -> None:
         if self.pid:
@@ -153,6 +160,11 @@ class Pool:
     def close(self) -> None:
         for simulator in (*self._all, self.spare):
             simulator.close()
+
+
+def _items(listing: str) -> tuple[str, ...]:
+    """`help` and `objects` give in one call a list that Py4J would fetch item by item."""
+    return tuple(listing.split("\n\t")[1:])
 
 
 def default_pool_size() -> int:
