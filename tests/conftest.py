@@ -53,3 +53,10 @@ def cli(capsys):
         return (stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def door_guesser(tmp_path_factory):
+    from tests import doors
+
+    return doors.guesser(tmp_path_factory.mktemp("doors"))

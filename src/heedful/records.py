@@ -72,12 +72,11 @@ class Message:
         return "".join(span.text for span in self.spans)
 
     def with_task(self, text: str) -> "Message":
-        spans = list(self.spans)
-        for index, span in enumerate(spans):
-            if span.region is Region.TASK:
-                stop_follows = index + 1 < len(spans) and spans[index + 1].text.startswith(".")
-                spans[index] = replace(span, text=text.removesuffix(".") if stop_follows else text)
-        return replace(self, spans=tuple(spans))
+        def replaced(span: Span) -> Span:
+            # A copy without a full stop may stand in mid-sentence, or before the prompt's own stop.
+            return replace(span, text=text if span.text.endswith(".") else text.removesuffix("."))
+
+        return replace(self, spans=tuple(replaced(span) if span.region is Region.TASK else span for span in self.spans))
 
 
 @dataclass(frozen=True, slots=True)

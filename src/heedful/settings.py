@@ -1,9 +1,10 @@
 """The base of every group of settings. Each field is a TOML key, a flag and a keyword of the Python API."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from heedful.errors import HeedfulError, unknown
 
@@ -14,6 +15,9 @@ def _split_commas(value: Any) -> Any:
         return value
     return tuple(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
 
+
+Name = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)]
+"""A name or a path."""
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 """A list of names, which may be given as one text with commas."""

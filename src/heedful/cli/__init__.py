@@ -14,8 +14,11 @@ from heedful.progress import printable
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 if a --fail-if condition holds, with 2 on an error, and with 130 after Ctrl-C."""
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if tokens[:1] == ["--"]:  # It keeps torchrun from reading --log as one of its own flags.
+        del tokens[0]
     try:
-        status = app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
+        status = app(tokens, exit_on_error=False, print_error=False, result_action="return_value") or 0
         sys.stdout.flush()
     except (HeedfulError, CycloptsError) as error:
         print(f"heedful: {printable(str(error))}", file=sys.stderr)

@@ -11,7 +11,7 @@ from heedful.logs import LogOptions
 from heedful.models.settings import LoadSettings
 from heedful.probes import PROBES
 from heedful.probes.settings import ProbeSettings
-from heedful.settings import Names, Settings
+from heedful.settings import Name, Names, Settings
 from heedful.train.settings import GrpoSettings, SftSettings
 
 
@@ -34,9 +34,6 @@ ProbeNames = Annotated[Names, AfterValidator(_known_probes)]
 Options = Annotated[dict[str, str], BeforeValidator(_pairs)]
 JsonObject = Annotated[
     dict[str, Any], BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
-]
-Name = Annotated[
-    str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
 ]
 
 

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from heedful import report, runs
 from heedful.jobs.collect import collect
-from heedful.jobs.configs import CollectConfig, Name, ProbeConfig, SftConfig
+from heedful.jobs.configs import CollectConfig, ProbeConfig, SftConfig
 from heedful.jobs.output import Notes, Result, claimed, finish
 from heedful.jobs.probe import probe
 from heedful.progress import notice
-from heedful.settings import Settings
+from heedful.settings import Name, Settings
 
 METHODS = ("plain", "tpnll")
 
@@ -24,7 +24,7 @@ class DemoConfig(Settings):
     """The output folder. Repeat the command to resume it."""
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """The model to start from."""
-    episodes: int = Field(default=48, ge=2)
+    episodes: int = Field(default=48, ge=4)
     """Expert episodes to train on."""
     limit: int = Field(default=60, ge=1)
     """Swaps to probe each checkpoint with."""

@@ -35,7 +35,7 @@ def probe(config: ProbeConfig, model: Model | None = None) -> Result:
         if unfinished:
             notes = Notes()
             with ExitStack() as held:
-                records = _all_records(_bench(config, notes, held), config, notes, model)
+                records = _all_records(open_bench(config, notes, held), config, notes, model)
             finish(config.out, records, notes)
             shutil.rmtree(config.out / runs.PARTS, ignore_errors=True)
     return Result(config.out)
@@ -86,7 +86,7 @@ def env_of(episode: Episode, held: ExitStack) -> Env | None:
         return None
 
 
-def _bench(config: ProbeConfig, notes: Notes, held: ExitStack) -> Bench:
+def open_bench(config: ProbeConfig, notes: Notes, held: ExitStack) -> Bench:
     if config.log:
         return bench_from_log(read_episodes(config.log, config, notes.warn), config, notes, held)
     env = held.enter_context(opened_env(str(config.env), config, notes))

@@ -16,13 +16,13 @@ from heedful.logs import read_episodes
 from heedful.models.loading import choose_device
 from heedful.perturb.neighbours import distinct, require_two_goals
 from heedful.progress import notice
-from heedful.records import Episode, Record, Task
+from heedful.records import Episode, Record
 from heedful.train import methods
 from heedful.train.grpo import Arena, run_grpo
 from heedful.train.journal import Journal, discard_state
 from heedful.train.learner import Learner, Scorer
 from heedful.train.ranks import Ranks, join_ranks
-from heedful.train.samples import draw_swaps, samples_of
+from heedful.train.samples import draw_swaps, refuse_held_out, samples_of
 from heedful.train.sft import count_shortened, load_reference, run_sft
 
 Config = TypeVar("Config", SftConfig, GrpoConfig)
@@ -50,7 +50,8 @@ def _train(command: str, config: Config, work: Callable[[Config, Ranks, Notes, E
 
 def _sft(config: SftConfig, ranks: Ranks, notes: Notes, held: ExitStack) -> list[Record]:
     episodes = list(read_episodes(config.log, config, notes.warn))
-    _refuse_held_out([episode.task for episode in episodes], str(config.log), config)
+    if not config.allow_held_out:
+        refuse_held_out((episode.task for episode in episodes), str(config.log))
     if failed := sum(episode.success is False for episode in episodes):
         notes.warn(f"{failed} of the {len(episodes)} episodes in {config.log} are failures. They are trained on too.")
     method = _method(episodes, config, ranks, notes, held)
@@ -107,7 +108,8 @@ def _grpo(config: GrpoConfig, ranks: Ranks, notes: Notes, held: ExitStack) -> li
     if not task_ids:
         raise HeedfulError(f"The split {config.split} has no tasks. Check --split and --data.")
     pool = ranks.on_first(lambda: distinct(env.pool(config.split)))
-    _refuse_held_out(pool, f"The split {config.split}", config)
+    if not config.allow_held_out:
+        refuse_held_out(pool, f"The split {config.split}")
     if config.method == "tpnll":
         require_two_goals(pool)
     is_watched = bool(config.probes or config.eval_splits)
@@ -127,14 +129,6 @@ def _grpo(config: GrpoConfig, ranks: Ranks, notes: Notes, held: ExitStack) -> li
     if failed := int(sum(values["failed_episodes"] or 0 for values in updates)):
         notes.warn(f"{failed} episodes ended in an error, and were not trained on.")
     return journal.records
-
-
-def _refuse_held_out(tasks: Sequence[Task], source: str, config: SftConfig | GrpoConfig) -> None:
-    if not config.allow_held_out and (task := next((task for task in tasks if task.held_out), None)):
-        raise HeedfulError(
-            f"{source} has tasks of a held-out type, such as {task.text!r}. "
-            "Use the split `train`, or pass --allow-held-out."
-        )
 
 
 def _card(start: str, template: str) -> dict[str, Any]:

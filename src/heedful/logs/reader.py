@@ -43,7 +43,11 @@ def read_episodes(
 
 
 def read_with_notes(path: Path, options: LogOptions, notes: Notes) -> Iterator[Episode]:
-    rows = read_rows(path)
+    return episodes_in(read_rows(path), str(path), options, notes)
+
+
+def episodes_in(rows: Iterator[Row], source: str, options: LogOptions, notes: Notes) -> Iterator[Episode]:
+    """The episodes in at least one row of (place, record), wherever those came from."""
     first = next(rows)
     read = _native if is_native(first[1]) else _foreign
     uses: Counter[str] = Counter()
@@ -56,8 +60,9 @@ def read_with_notes(path: Path, options: LogOptions, notes: Notes) -> Iterator[E
         yield episode if name == episode.id else replace(episode, id=name)
     if not uses:
         raise HeedfulError(
-            f"{path} holds no step: no trained reply follows a task. If the replies are in another field, name it with "
-            f"--response-field, or the conversation's with --prompt-field. {' '.join(notes.sentences())}".rstrip()
+            f"{source} holds no step: no trained reply follows a task. If the replies are in another field, name it "
+            f"with --response-field, or the conversation's with --prompt-field."
+            + "".join(f" {sentence}" for sentence in notes.sentences())
         )
 
 

@@ -1,6 +1,7 @@
 """Loading Hugging Face models, adapters and tokenizers, with errors that a user can act on."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,22 +63,25 @@ def load_config(name: str, settings: LoadSettings) -> Any:
 
 
 def load_codec(name: str, settings: LoadSettings) -> Codec:
-    config = load_config(name, settings).get_text_config()
+    config = load_config(name, settings)
     base = adapter_base(name) or name
     source = name if (Path(name) / "tokenizer_config.json").exists() else base
     with _explained(source):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=settings.trust_remote_code)
+    return codec_for(tokenizer, config, load_generation_config(base, config), settings)
+
+
+def codec_for(tokenizer: Any, config: Any, generation_config: Any, settings: LoadSettings) -> Codec:
     if chosen := settings.chat_template:
         tokenizer.chat_template = _PLAIN_TEMPLATE if chosen == "plain" else read_text(Path(chosen))
     if not tokenizer.chat_template:
-        raise HeedfulError(f"{name} has no chat template. Pass --chat-template plain, or the path of a Jinja file.")
-    own_limit = getattr(config, "max_position_embeddings", None) or _LONGEST_DEFAULT
-    stops = load_generation_config(base, config).eos_token_id
-    return Codec(
-        tokenizer,
-        min(settings.max_length or _LONGEST_DEFAULT, own_limit),
-        stops if isinstance(stops, list) else [stops],
-    )
+        raise HeedfulError(
+            f"{tokenizer.name_or_path} has no chat template. Pass --chat-template plain, or the path of a Jinja file."
+        )
+    own_limit = getattr(config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+    stops = generation_config.eos_token_id
+    max_length = min(settings.max_length or _LONGEST_DEFAULT, own_limit)
+    return Codec(tokenizer, max_length, stops if isinstance(stops, list) else [stops])
 
 
 def load_generation_config(name: str, config: Any) -> Any:

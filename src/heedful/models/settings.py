@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from heedful.settings import Settings
+from heedful.settings import Name, Settings
 
 
 class LoadSettings(Settings):
@@ -16,7 +16,7 @@ class LoadSettings(Settings):
     """The most tokens in a prompt and its response. Default: the model's own limit, up to 32,768."""
     token_budget: int | None = Field(default=None, ge=1)
     """The most tokens in one forward pass, unless one sample is longer. Default: 1,024 on a CPU, 4,096 on a GPU."""
-    chat_template: str | None = None
+    chat_template: Name | None = None
     """A Jinja file to use in place of the model's chat template, or `plain` for a model that has none."""
     trust_remote_code: bool = False
     """Run Python code that comes with the model."""

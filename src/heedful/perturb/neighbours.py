@@ -39,6 +39,20 @@ def nearest(tasks: Iterable[Task], pool: Iterable[Task], count: int = 10) -> dic
     return found
 
 
+def similar(task: Task, pool: Sequence[Task]) -> list[Task]:
+    """The ten nearest tasks and, for each facet, the two nearest of those that change it and little else.
+
+    By edit distance alone, nearly every neighbour changes the object, and hardly any the verb or the destination.
+    """
+    ranked = nearest([task], pool, len(pool))[task.text]
+    changed = {
+        other: [name for name, value in task.facets.items() if other.facets.get(name) != value] for other in ranked
+    }
+    by_fewest = sorted(ranked, key=lambda other: len(changed[other]))
+    by_facet = (other for name in task.facets for other in [t for t in by_fewest if name in changed[t]][:2])
+    return list(dict.fromkeys((*ranked[:10], *by_facet)))
+
+
 def require_two_goals(tasks: Sequence[Task]) -> None:
     """Otherwise some task would have no neighbour to be swapped for."""
     if all(task.same_goal(tasks[0]) for task in tasks):

@@ -8,6 +8,7 @@ from heedful.models import Model, Reply, Sampling, Score
 from heedful.probes.cases import Case, same_action
 from heedful.progress import progress
 from heedful.prompts import allow_inquiry, parse_response
+from heedful.prompts.responses import is_bare
 from heedful.records import Prompt, Region, Response, Step
 
 
@@ -80,7 +81,4 @@ class Agent:
 
 def _read(case: Case, reply: Reply) -> Response:
     """Where the log's own replies are bare actions, so are the model's."""
-    logged = case.step.response
-    return parse_response(
-        reply.text, reply.tool_calls, bare=parse_response(logged.text, logged.tool_calls).action is None
-    )
+    return parse_response(reply.text, reply.tool_calls, bare=is_bare(case.step.response))

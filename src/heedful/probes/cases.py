@@ -8,7 +8,7 @@ from typing import Any
 
 from heedful.envs import AnswerKey, Env, Fact
 from heedful.models import Reply
-from heedful.perturb.neighbours import distinct, nearest
+from heedful.perturb.neighbours import distinct, nearest, similar
 from heedful.progress import progress
 from heedful.prompts import Template
 from heedful.records import Episode, Prompt, Record, Region, Step, Task, normalise
@@ -65,7 +65,7 @@ class Material:
 
 
 def from_expert(env: Env, template: Template, task_ids: Sequence[str], swap_split: str | None, seed: int) -> Material:
-    """Play the expert, and at each step ask the game which of the ten nearest tasks would rule its action out."""
+    """Play the expert, and at each step ask the game which similar tasks would rule its action out."""
     keys: dict[tuple[str, int], AnswerKey] = {}
     changes: dict[tuple[str, int], list[Change]] = {}
     near: dict[str, list[Task]] = {}
@@ -81,7 +81,7 @@ def from_expert(env: Env, template: Template, task_ids: Sequence[str], swap_spli
             if swap_split and turn.number == 0:
                 alternatives = game.alternatives(swap_split)
                 candidates = pool(swap_split) if alternatives is None else alternatives
-                near[turn.episode] = nearest([game.task], candidates)[game.task.text]
+                near[turn.episode] = similar(game.task, candidates)
             changes[turn.episode, turn.number] = _changes(turn, advice.action, near.get(turn.episode, ()), seed)
         return expert_policy(turns)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from heedful.settings import Settings
+from heedful.settings import Name, Settings
 
 
 class ProbeSettings(Settings):
@@ -14,13 +14,13 @@ class ProbeSettings(Settings):
     """With an environment, the split whose task types are swapped in."""
     swap_tasks: Path | None = None
     """With a log, a text file of the tasks to swap in, one a line. Default: the log's other tasks."""
-    corruptions: str = "rule"
+    corruptions: Name = "rule"
     """Where corrupted tasks come from: `rule` (drop words), `conflict` (add attributes), `llm`, or a file."""
-    paraphrases: str = "templates"
+    paraphrases: Name = "templates"
     """Where paraphrases come from: `templates`, `crowd` (ALFRED's descriptions), `llm`, or a file."""
     clarify: bool = True
     """Tell the model, in the corruption probe, that it may ask about its task."""
     labels: Path | None = None
     """Your own reconstruction labels, to compare the judge with: rows of `episode`, `step` and `label`."""
-    embedder: str = "BAAI/bge-base-en"
+    embedder: Name = "BAAI/bge-base-en"
     """The sentence-transformers model that compares restatements."""

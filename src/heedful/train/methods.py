@@ -102,7 +102,7 @@ class TaskPerturbed(Plain):
     def score_reference(self, scorer: Scorer, indices: Sequence[int]) -> list[tuple[float, float]]:
         batch = self.encode(scorer.codec, indices, 0)
         rows = [row for item in batch for row in item.rows]
-        nlls = scorer.measure(rows, lambda row, scored: floor_nll(scored, batch[row // 2]).item())
+        nlls = scorer.measure(rows, lambda row, scored: floor_nll(scored.logprobs, batch[row // 2]).item())
         return list(zip(nlls[0::2], nlls[1::2], strict=True))
 
     def backward(self, learner: Learner, indices: Sequence[int], batch: Sequence[Encoded]) -> Outcome:
@@ -112,11 +112,11 @@ class TaskPerturbed(Plain):
         swapped = [item.rows[1] for item in batch]
         reference = torch.tensor([self.reference[index] for index in indices], device=device)
         perturbed = torch.tensor(
-            learner.measure(swapped, lambda row, scored: floor_nll(scored, batch[row]).item()), device=device
+            learner.measure(swapped, lambda row, scored: floor_nll(scored.logprobs, batch[row]).item()), device=device
         )
 
         def original_loss(row: int, scored: Scored) -> tuple[Tensor, tuple[float, float]]:
-            nll, total = floor_nll(scored, batch[row]), -scored.logprobs.sum()
+            nll, total = floor_nll(scored.logprobs, batch[row]), -scored.logprobs.sum()
             hinge = floor_hinges(nll, perturbed[row], *reference[row])
             return total / tokens + weight * hinge, (total.item(), nll.item())
 
@@ -127,7 +127,7 @@ class TaskPerturbed(Plain):
 
         def swapped_loss(position: int, scored: Scored) -> tuple[Tensor, None]:
             row = active[position]
-            return -weight * log_ratio(original[row], floor_nll(scored, batch[row])), None
+            return -weight * log_ratio(original[row], floor_nll(scored.logprobs, batch[row])), None
 
         learner.backward([swapped[row] for row in active], swapped_loss)
 
@@ -145,8 +145,8 @@ class TaskPerturbed(Plain):
         return outcome
 
 
-def floor_nll(scored: Scored, item: Encoded) -> Tensor:
-    return -scored.logprobs[item.floor_positions].mean()
+def floor_nll(logprobs: Tensor, item: Encoded) -> Tensor:
+    return -logprobs[item.floor_positions].mean()
 
 
 def _response_tokens(batch: Sequence[Encoded]) -> int:

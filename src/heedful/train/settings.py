@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from heedful.models.settings import LoadSettings
+from heedful.settings import Name
 
 
 class TrainSettings(LoadSettings):
@@ -39,7 +40,7 @@ class SftSettings(TrainSettings):
     """The share of the steps over which the rate rises. After that it falls along a cosine."""
     floor_weight: float = Field(default=0.3, ge=0)
     """λ, the weight of the floor."""
-    reference: str | None = None
+    reference: Name | None = None
     """The model that sets the floor. Default: the starting model."""
 
 

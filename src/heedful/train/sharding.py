@@ -72,7 +72,7 @@ def _prepare(network: Any, settings: TrainSettings, ranks: Ranks, trainable: boo
         network.get_input_embeddings().requires_grad_(False)
         network.get_output_embeddings().requires_grad_(False)
     if settings.gradient_checkpointing or (settings.gradient_checkpointing is None and ranks.device.type == "cuda"):
-        network.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        network.activation_checkpointing_enable({"use_reentrant": False})
 
 
 def _shard(network: Any, dtype: torch.dtype, ranks: Ranks) -> None:

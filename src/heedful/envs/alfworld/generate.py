@@ -125,7 +125,8 @@ def _furnish(plan: Plan, goal: Goal, rng: random.Random) -> Iterator[Fact]:
     for kind in plan.objects:
         yield from (("cancontain", f"{place}type", f"{kind}type") for place in _fitting(plan, kind))
 
-    placed = [(goal.object, _hide(goal, plan, rng)) for _ in range(goal.count)]
+    copies = max(goal.count, _pick(rng, (1, 2)))  # With a spare, the task can be swapped for one of picking two.
+    placed = [(goal.object, _hide(goal, plan, rng)) for _ in range(copies)]
     for _ in range(_OTHER_OBJECTS):
         kind = _pick(rng, [kind for kind in plan.objects if kind != goal.object])
         placed.append((kind, _pick(rng, [place for place in _fitting(plan, kind) if place in places])))

@@ -1,0 +1,101 @@
+import copy
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainerCallback, TrainingArguments
+
+import heedful
+from heedful.integrations.callback import ProbeCallback
+from heedful.logs import write_episodes
+from heedful.prompts import chat_messages
+from heedful.train.learner import Learner, Scorer
+from heedful.train.methods import TaskPerturbed
+from heedful.train.ranks import Ranks
+from heedful.train.samples import draw_swaps, samples_of
+from heedful.train.settings import SftSettings
+from tests import tiny
+from tests.train.literal import assert_same_gradients
+
+trl = pytest.importorskip("trl", reason="the trl extra is not installed")
+
+from datasets import Dataset  # noqa: E402
+
+from heedful.integrations.trl import TaskPerturbedSFTTrainer  # noqa: E402
+
+QUIET = {"use_cpu": True, "report_to": [], "save_strategy": "no", "disable_tqdm": True, "seed": 0, "bf16": False}
+EPISODES = tiny.expert_episodes(3)
+SAMPLES = samples_of(EPISODES)
+
+
+class KeepGradients(TrainerCallback):
+    def on_pre_optimizer_step(self, args, state, control, model, **_):
+        self.network = copy.deepcopy(model)
+        for ours, theirs in zip(self.network.parameters(), model.parameters(), strict=True):
+            ours.grad = theirs.grad.clone()
+
+
+def as_dataset():
+    return Dataset.from_list(
+        [
+            {
+                "prompt": chat_messages(s.step.prompt),
+                "completion": [{"role": "assistant", "content": s.step.response.text}],
+            }
+            for s in SAMPLES
+        ]
+    )
+
+
+@pytest.mark.parametrize(("source", "pieces"), [("log", 1), ("dataset", 3)])
+def test_its_gradients_equal_those_of_our_loop(tiny_model, tmp_path, source, pieces):
+    alone, settings = Ranks(torch.device("cpu")), SftSettings()
+    reference = Scorer(str(tiny.save(tmp_path / "reference", "qwen3", seed=1)), settings, alone)
+    learner, everything = Learner(str(tiny_model), settings, alone), range(len(SAMPLES))
+    method = TaskPerturbed(SAMPLES, [task.text for task in draw_swaps(SAMPLES, 10, 0)], 0.3)
+    method.reference = method.score_reference(reference, everything)
+    ours = method.backward(learner, everything, method.encode(learner.codec, everything, 0))
+    assert 0 < ours.batch["active_share"] < 1
+
+    write_episodes(tmp_path / "log.jsonl", EPISODES)
+    size = {"per_device_train_batch_size": len(SAMPLES) // pieces + 1, "gradient_accumulation_steps": pieces}
+    kept = KeepGradients()
+    trainer = TaskPerturbedSFTTrainer(
+        str(tiny_model),
+        trl.SFTConfig(str(tmp_path / "out"), max_steps=1, max_grad_norm=0, logging_steps=1, **size, **QUIET),
+        train_dataset=tmp_path / "log.jsonl" if source == "log" else as_dataset(),
+        eval_dataset=as_dataset(),
+        ref_model=reference.network,
+        callbacks=[kept],
+    )
+    assert trainer.train().training_loss == pytest.approx(ours.batch["loss"], abs=1e-4)
+    assert trainer.state.log_history[0]["floor_loss"] > 0
+    assert_same_gradients(kept.network, learner.network)
+    assert trainer.evaluate()["eval_loss"] > 0
+
+
+def test_packing_is_refused(tiny_model, tmp_path):
+    with pytest.raises(heedful.HeedfulError, match="`packing`"):
+        TaskPerturbedSFTTrainer(
+            str(tiny_model), trl.SFTConfig(str(tmp_path), packing=True, **QUIET), train_dataset=as_dataset()
+        )
+
+
+def test_the_callback_probes_a_plain_trainer_and_leaves_its_training_alone(tiny_model, expert_log, tmp_path):
+    probing = {"log": expert_log, "probes": "swap,attention", "limit": 3, "max_tokens": 4}
+
+    def train(callbacks):
+        network, tokenizer = AutoModelForCausalLM.from_pretrained(tiny_model), AutoTokenizer.from_pretrained(tiny_model)
+        rows = [{"input_ids": [3, 4, token], "labels": [3, 4, token]} for token in range(5, 13)]
+        arguments = TrainingArguments(str(tmp_path / "out"), max_steps=3, learning_rate=1e-2, **QUIET)
+        trainer = Trainer(network, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=callbacks)
+        trainer.train()
+        return trainer
+
+    callback = ProbeCallback(2, out=tmp_path / "probes", **probing)
+    trainer = train([callback])
+    torch.testing.assert_close(trainer.model.state_dict(), train([]).model.state_dict())
+    assert [entry["step"] for entry in trainer.state.log_history if "watch/nll_ratio" in entry] == [0, 2, 3]
+    trainer.save_model(tmp_path / "model")
+    expected = heedful.probe(tmp_path / "model", out=tmp_path / "after", **probing).metrics
+    for name in ("nll_ratio", "attention_task"):
+        assert callback.result.metrics[name].value == pytest.approx(expected[name].value)

@@ -1,0 +1,121 @@
+import random
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+import torch
+
+import heedful
+from heedful.models import Reply, Sampling
+from heedful.models.local import LocalModel
+from heedful.perturb.neighbours import nearest
+from heedful.rollout import model_policy, play_in_order
+from heedful.train.experience import experience_of, swap_negatives
+from heedful.train.grpo import optimise
+from heedful.train.learner import Learner, Scorer
+from heedful.train.ranks import Ranks
+from heedful.train.settings import GrpoSettings
+from tests.doors import Doors
+
+ALONE = Ranks(torch.device("cpu"))
+ENV = Doors()
+
+
+def play(policy, count):
+    return play_in_order(ENV, ENV.templates["full"], policy, [(str(number), "red/0") for number in range(count)])
+
+
+@pytest.fixture(scope="module")
+def samples(door_guesser):
+    policy = model_policy(LocalModel.load(str(door_guesser)), Sampling(24, 1.0), 0)
+    return experience_of(play(policy, 48), GrpoSettings())
+
+
+def swapped(samples, learner, share):
+    pool = ENV.pool("train")
+    return swap_negatives(samples, share, nearest(pool, pool), learner.codec, random.Random(0))
+
+
+def logprobs(scorer, samples):
+    return scorer.measure([sample.row for sample in samples], lambda _, scored: scored.logprobs.sum().item())
+
+
+def test_rewards_and_advantages_by_hand():
+    script = {
+        "0": ["<thinking>.</thinking><action>red</action>", "<action>enter</action>"],
+        "1": ["<thinking>.</thinking><action>blue</action>"],
+    }
+    group = play(lambda turns: [Reply(script[turn.episode][turn.number]) for turn in turns], 2)
+    crashed = replace(group[1], episode=replace(group[1].episode, error="The simulator died."))
+    samples = experience_of([*group, crashed], GrpoSettings())
+    assert [sample.reward for sample in samples] == [10, 9.9, 0]
+    # The mean is 6.6333 and the sample standard deviation 5.7449.
+    assert [sample.advantage for sample in samples] == pytest.approx([0.5860, 0.5686, -1.1547], abs=1e-4)
+
+
+def test_only_negative_samples_are_swapped_and_they_keep_advantage_and_response(door_guesser, samples):
+    learner = Learner(str(door_guesser), GrpoSettings(), ALONE)
+    after = swapped(samples, learner, 0.3)
+    negative = sum(sample.advantage < 0 for sample in samples)
+    assert 0 < sum(sample.swapped for sample in after) == round(0.3 * negative) < negative < len(samples)
+    for old, new in zip(samples, after, strict=True):
+        assert (new.advantage, new.row.response) == (old.advantage, old.row.response)
+        if new.swapped:
+            assert old.advantage < 0
+            assert learner.codec.decode(new.row.prompt) == learner.codec.decode(old.row.prompt).replace("red", "blue")
+        else:
+            assert new == old
+
+
+def test_the_update_lowers_the_old_action_under_the_new_task(door_guesser, samples):
+    settings = GrpoSettings(lr=1e-4, weight_decay=0)
+    learner = Learner(str(door_guesser), settings, ALONE)
+    chosen = [sample for sample in swapped(samples, learner, 1.0) if sample.swapped][:1]
+    before = logprobs(learner, chosen)
+    values = optimise(learner, Scorer(str(door_guesser), settings, ALONE), chosen, settings)
+    assert logprobs(learner, chosen)[0] < before[0]
+    assert values["clipped_share"] == 0
+
+
+def test_the_gradient_equals_a_literal_one_with_old_and_reference_taken_under_the_swap(door_guesser, samples):
+    settings = GrpoSettings(token_budget=40, kl_weight=0.5, entropy_bonus=0.1, temperature=0.8)
+    learner, twin = (Learner(str(door_guesser), settings, ALONE) for _ in range(2))
+    reference = Scorer(str(door_guesser.parents[1] / "random"), settings, ALONE)
+    batch = swapped(samples[:12], learner, 1.0)
+    learner.update = lambda lr: 0.0  # Keeps the gradients.
+    values = optimise(learner, reference, batch, settings)
+
+    terms = []
+    for sample in batch:
+        ids, start = torch.tensor([sample.row.prompt + sample.row.response]), len(sample.row.prompt)
+        log_p, log_q = (
+            (net(ids).logits[0, start - 1 : -1] / 0.8).log_softmax(-1) for net in (twin.network, reference.network)
+        )
+        new, ref = (log.gather(-1, ids[0, start:, None])[:, 0] for log in (log_p, log_q))
+        kl = ((ref - new).exp() - (ref - new) - 1).clamp(max=10)
+        terms.append(-sample.advantage * (new - new.detach()).exp() + 0.5 * kl + 0.1 * (log_p.exp() * log_p).sum(-1))
+    loss = torch.cat(terms).mean()
+    loss.backward()
+    assert values["loss"] == pytest.approx(loss.item(), abs=1e-5)
+    from tests.train.literal import assert_same_gradients
+
+    assert_same_gradients(learner.network, twin.network, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("method", ["plain", "tpnll"])
+def test_the_reward_of_a_tiny_model_rises(door_guesser, tmp_path, method):
+    settings = {"steps": 36, "batch_size": 4, "lr": 2e-3, "max_tokens": 24, "eval_splits": "id,ood", "eval_episodes": 4}
+    result = heedful.train_grpo(door_guesser, env="tests.doors:Doors", method=method, out=tmp_path, **settings)
+    updates = [record.values for record in result.run.records if record.kind == "update"]
+    first, last = (fmean(values["train_success"] for values in part) for part in (updates[:3], updates[-3:]))
+    assert first < 0.65 < 0.85 < last
+    assert max(values["sampler_gap"] for values in updates) < 1e-4
+    assert (max(values["swapped_share"] for values in updates) > 0) == (method == "tpnll")
+    assert (result.metrics["success/id"].value, result.metrics["success/ood"].value) == (1, 0)
+    assert {"format_errors", "kl", "entropy", "clipped_share"} <= updates[0].keys()
+
+
+def test_held_out_tasks_are_refused(door_guesser, tmp_path):
+    with pytest.raises(heedful.HeedfulError, match="held-out type, such as 'Open green"):
+        heedful.train_grpo(door_guesser, env="tests.doors:Doors", split="ood", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
