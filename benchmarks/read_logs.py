@@ -1,6 +1,6 @@
 """Time and memory of reading a large generated log, beside decoding its JSON alone.
 
-Usage: python benchmarks/read_logs.py [MEGABYTES]
+Usage: python -m benchmarks.read_logs [MEGABYTES]
 """
 
 import json

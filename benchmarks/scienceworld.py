@@ -1,16 +1,15 @@
 """Steps a second and memory of heedful's ScienceWorld, beside the package's own wrapper on the same actions.
 
-Usage: python benchmarks/scienceworld.py
+Usage: python -m benchmarks.scienceworld
 """
 
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psutil
+from scienceworld import ScienceWorldEnv
 
 from heedful.envs.scienceworld import ScienceWorld
 from heedful.envs.scienceworld.tasks import TOPICS
@@ -64,10 +63,6 @@ def play_both(env: ScienceWorld, stock: Any, task_id: str, actions: list[str], o
 
 
 def main() -> None:
-    # This file would hide the package of the same name.
-    sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != Path(__file__).resolve().parent]
-    from scienceworld import ScienceWorldEnv
-
     with ScienceWorld(simulators="1") as env:
         paths = {task_id: expert_actions(env, task_id) for task_id in TASKS}
     steps = sum(map(len, paths.values()))

@@ -1,6 +1,6 @@
 """WebShop's start-up, steps/s and memory, beside a plain path that scores every product for every query.
 
-    python benchmarks/webshop.py [--data DIR] [--sizes 1000 10000 100000]
+    python -m benchmarks.webshop [--data DIR] [--sizes 1000 10000 100000]
 
 Times are CPU seconds of one process. Start-up runs from launching Python to the first page of results.
 """

@@ -37,13 +37,19 @@ class Played:
     replies: tuple[Reply, ...] = ()
 
 
-def expert_policy(turns: Sequence[Turn]) -> list[Reply | None]:
-    replies: list[Reply | None] = []
-    for turn in turns:
-        advice = turn.game.advise()
-        response = write_response(turn.game.task.text, advice.reasoning, advice.action) if advice else None
-        replies.append(Reply(response.text) if response else None)
-    return replies
+def expert_policy(turns: Sequence[Turn], observe: Callable[[Turn, str], None] | None = None) -> list[Reply | None]:
+    """`observe` is shown each turn with the expert's action, before that is played."""
+
+    def reply(turn: Turn) -> Reply | None:
+        try:
+            advice = turn.game.advise()
+            if advice and observe:
+                observe(turn, advice.action)
+        except SimulatorError as error:
+            return Reply(error=str(error))
+        return Reply(write_response(turn.game.task.text, advice.reasoning, advice.action).text) if advice else None
+
+    return [reply(turn) for turn in turns]
 
 
 def model_policy(model: Model, sampling: Sampling, seed: int) -> Policy:

@@ -11,12 +11,14 @@ from heedful.errors import HeedfulError, unknown
 
 def _split_commas(value: Any) -> Any:
     items = [value] if isinstance(value, str) else value
-    if not (isinstance(items, list | tuple) and all(isinstance(item, str) for item in items)):
+    if not (isinstance(items, list | tuple) and all(isinstance(item, str | int) for item in items)):
         return value
-    return tuple(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
+    return tuple(dict.fromkeys(name.strip() for item in items for name in str(item).split(",") if name.strip()))
 
 
-Name = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)]
+Name = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
+]
 """A name or a path."""
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]

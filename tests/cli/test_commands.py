@@ -85,7 +85,7 @@ def test_collect_train_probe_eval_and_report_in_turn(cli, tiny_model, tmp_path, 
 def test_the_demo_tells_the_whole_story(cli, tiny_model, tmp_path):
     status, out, err = cli("demo", "--model", tiny_model, "--episodes", 4, "--limit", 2, "--out", tmp_path)
     assert status == 0
-    assert err.index("First finding") < err.index("rooms: tpnll")
+    assert err.index("First finding") < err.index("Method: tpnll")
     assert "plain" in out
     assert {"nll_ratio/plain", "nll_ratio/tpnll"} <= summary(tmp_path)["metrics"].keys()
 

@@ -59,7 +59,7 @@ def test_packed_rows_score_as_they_would_alone(architecture):
     @given(rows, st.integers(1, 30))
     @torch.no_grad()
     def check(samples, budget):
-        packer = Packer(network, budget, torch.float32)
+        packer = Packer(network, budget)
         batches = packer.micro_batches(samples)
         assert sorted(index for batch in batches for index in batch) == list(range(len(samples)))
         for batch in batches:
@@ -75,13 +75,13 @@ def test_shared_text_is_computed_once_and_only_responses_reach_the_head():
     for layer in (network.model.embed_tokens, network.lm_head):
         layer.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[:2]))
     samples = [Row((3, 4, 5, 6), (7, 8)), Row((3, 4, 5, 9, 9), (7,))]
-    Packer(network, 100, torch.float32).score(samples)
+    Packer(network, 100).score(samples)
     assert seen == [(1, 7), (1, 3)]  # 3 4 5, then 6 7 and 9 9; three response tokens.
 
 
 @given(rows, st.integers(1, 20))
 def test_a_micro_batch_of_several_rows_fits_the_budget(samples, budget):
-    for batch in Packer(tiny.network(), budget, torch.float32).micro_batches(samples):
+    for batch in Packer(tiny.network(), budget).micro_batches(samples):
         nodes = {samples[i].inputs[: end + 1] for i in batch for end in range(len(samples[i].inputs))}
         assert len(batch) == 1 or len(nodes) <= budget
 

@@ -35,7 +35,9 @@ def learner_and_twin(folder, **settings):
     for name, parameter in learner.network.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.1)
-    return learner, copy.deepcopy(learner.network)
+    twin = copy.deepcopy(learner.network)
+    twin.set_attn_implementation("eager")
+    return learner, twin
 
 
 def backward(method, learner):

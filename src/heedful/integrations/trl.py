@@ -121,7 +121,7 @@ class TaskPerturbedSFTTrainer(SFTTrainer):
         ranks = Ranks(self.accelerator.device, self.accelerator.process_index, self.accelerator.num_processes)
         mine = [self._encoded[index] for index in ranks.share(len(self._encoded))]
         rows = [row for item in mine for row in item.rows]
-        packer, nlls, was_training = Packer(network, _TOKEN_BUDGET, network.dtype), [0.0] * len(rows), network.training
+        packer, nlls, was_training = Packer(network, _TOKEN_BUDGET), [0.0] * len(rows), network.training
         network.eval()
         with progress("Reference ratios", len(rows)) as advance, self.accelerator.autocast():
             for batch in packer.micro_batches(rows):

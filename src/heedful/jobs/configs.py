@@ -151,6 +151,8 @@ class ProbeConfig(BenchSettings, RemoteSettings, LogOptions):
     """An environment whose expert provides the prompts, in place of a log."""
     probes: ProbeNames = tuple(PROBES)
     """The probes to run, separated by commas, or `all`."""
+    checkpoints: Names = ()
+    """The steps of a training run to probe, separated by commas; 0 is the starting model. Default: all."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

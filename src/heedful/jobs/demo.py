@@ -1,22 +1,38 @@
 """`heedful demo`: train one small model with the floor and without, and see whether either reads its task."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from heedful import report, runs
 from heedful.jobs.collect import collect
 from heedful.jobs.configs import CollectConfig, ProbeConfig, SftConfig
+from heedful.jobs.opening import checkpoints_of
 from heedful.jobs.output import Notes, Result, claimed, finish
 from heedful.jobs.probe import probe
+from heedful.logs import read_episodes
 from heedful.progress import notice
 from heedful.settings import Name, Settings
 
 METHODS = ("plain", "tpnll")
 
-_BATCH_SIZE = 8
+
+class Size(NamedTuple):
+    episodes: int
+    swaps: int
+    checkpoints: int
+
+
+# Minutes of training must teach the model its tasks, or the swaps would show nothing. Hence two task types, short
+# episodes, small batches and a far higher rate than the paper's. These were chosen on trained types alone.
+_ROOMS = {"env": "alfworld", "env_option": {"verbs": "heat,clean"}, "template": "compact"}
+_LONGEST_EPISODE = 8
+_BATCH_SIZE = 4
+_TRAINING = {"epochs": 1, "lr": 3e-4, "warmup": 0.05, "batch_size": _BATCH_SIZE, "freeze_embeddings": True}
+_SIZES = {"bf16": Size(46, 60, 3), "fp32": Size(32, 42, 2)}
 
 
 class DemoConfig(Settings):
@@ -24,12 +40,12 @@ class DemoConfig(Settings):
     """The output folder. Repeat the command to resume it."""
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """The model to start from."""
-    episodes: int = Field(default=48, ge=4)
-    """Expert episodes to train on."""
-    limit: int = Field(default=60, ge=1)
-    """Swaps to probe each checkpoint with."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 where the CPU or GPU has instructions for it."""
+    """`auto` is bf16 where the CPU or GPU has instructions for it. In fp32 the demo is smaller, to take as long."""
+    episodes: int | None = Field(default=None, ge=4)
+    """Expert episodes to train on. Default: 46 in bf16, 32 in fp32."""
+    limit: int | None = Field(default=None, ge=1)
+    """Swaps to probe each checkpoint with. Default: 60 in bf16, 42 in fp32."""
     seed: int = 0
     """Decides the episodes, their order and the swaps."""
 
@@ -47,23 +63,31 @@ def demo(config: DemoConfig) -> list[runs.Run]:
 def _run(config: DemoConfig) -> None:
     from heedful.jobs.train import train_sft
 
+    precision = _fastest_precision() if config.precision == "auto" else config.precision
+    size, common = _SIZES[precision], {"seed": config.seed, "precision": precision}
     log = config.out / "episodes.jsonl"
     if not log.exists():
-        collect(CollectConfig(env="alfworld", template="compact", episodes=config.episodes, seed=config.seed, out=log))
-    common = {"seed": config.seed, "precision": _precision(config), "max_tokens": 56}
+        collecting = {"episodes": config.episodes or size.episodes, "max_steps": _LONGEST_EPISODE, "seed": config.seed}
+        collect(CollectConfig.checked({**_ROOMS, **collecting, "out": log}))
+    steps = math.ceil(sum(len(episode.steps) for episode in read_episodes(log)) / _BATCH_SIZE)
+    training = {
+        **_TRAINING,
+        **common,
+        "model": config.model,
+        "log": log,
+        "save_every": math.ceil(steps / size.checkpoints),
+    }
+    probing = {**_ROOMS, **common, "probes": "swap", "limit": config.limit or size.swaps, "max_tokens": 64}
     for method in METHODS:
-        notice(f"\nTraining {config.model} on generated rooms: {method}")
+        notice(f"\nTeaching {config.model} to heat and to clean, in {precision}. Method: {method}")
         folder = config.out / method
-        training = {"epochs": 1, "lr": 2e-4, "batch_size": _BATCH_SIZE, "freeze_embeddings": True, "save_every": 16}
-        train_sft(
-            SftConfig.checked(
-                {"model": config.model, "log": log, "method": method, "out": folder, **training, **common}
-            )
+        train_sft(SftConfig.checked({**training, "method": method, "out": folder}))
+        trained = [step for step, _ in checkpoints_of(str(folder))[1:]]  # The starting model does not know the format.
+        result = probe(
+            ProbeConfig.checked({**probing, "model": folder, "checkpoints": trained, "out": f"{folder}-probe"})
         )
-        probing = {"env": "alfworld", "probes": "swap", "limit": config.limit, "out": config.out / f"{method}-probe"}
-        result = probe(ProbeConfig.checked({"model": folder, **probing, **common}))
         if method == METHODS[0]:
-            notice(f"\nFirst finding, after plain training. {result.verdict}")
+            notice(f"\nFirst finding, on tasks to cool and to pick two. {result.verdict}")
 
     records = [
         replace(record, values={f"{name}/{run.name}": value for name, value in record.values.items()})
@@ -79,8 +103,9 @@ def _parts(folder: Path) -> list[runs.Run]:
     return [replace(Result(folder / name).run, name=method) for method, name in names]
 
 
-def _precision(config: DemoConfig) -> str:
+def _fastest_precision() -> str:
     import torch
 
-    has_bf16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return "bf16" if config.precision == "auto" and has_bf16 and not torch.cuda.is_available() else config.precision
+    if torch.cuda.is_available():
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")) else "fp32"

@@ -110,6 +110,13 @@ def _checked_bench(
 
 def _all_records(bench: Bench, config: ProbeConfig, notes: Notes, given: Model | None) -> list[Record]:
     models = [(None, config.model)] if given or config.base_url else checkpoints_of(config.model)
+    steps = [str(step) for step, _ in models if step is not None]
+    for wanted in config.checkpoints:
+        if wanted not in steps:
+            raise HeedfulError(
+                f"{config.model} has no checkpoint {wanted}. Its steps are: {', '.join(steps) or 'none'}."
+            )
+    models = [(step, name) for step, name in models if not config.checkpoints or str(step) in config.checkpoints]
     records = []
     for checkpoint, name in models:
         is_last, part = (checkpoint, name) == models[-1], config.out / runs.PARTS / f"{checkpoint}.jsonl"

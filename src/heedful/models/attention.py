@@ -1,11 +1,14 @@
-"""Attention by region (§4) without the attention matrices.
+"""The attention function that heedful runs models on: transformers' SDPA, with two additions that a keyword asks for.
 
-`output_attentions` keeps a [tokens, tokens] matrix for every head of every layer. Only the few rows of the action are
-needed, so the model runs on its fused kernel and those rows are computed beside it.
+- `heedful_tree`: the tokens are a prefix tree of samples. Attention runs on each sample's own path, so its cost grows
+  with the samples' lengths and not with the square of the tree's size.
+- `heedful_rows`: the attention weights of a few positions are computed beside the fused kernel. `output_attentions`
+  would keep a [tokens, tokens] matrix for every head of every layer.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,49 +19,83 @@ from transformers.masking_utils import sdpa_mask
 
 from heedful.errors import Unsupported
 
-_NAME = "heedful_rows"
+IMPLEMENTATION = "heedful"
 
 
-def _attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
-) -> Any:
-    if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
-        raise Unsupported("this model caps, biases or sinks its attention scores, which the probe does not reproduce")
-    rows, collected = options.pop("heedful_rows", (None, []))
-    if rows is not None:
-        heads, width = query.shape[1], query.shape[-1]
-        grouped = query[0, :, rows].float().view(key.shape[1], heads // key.shape[1], len(rows), width)
-        scores = torch.einsum("kgrd,ktd->kgrt", grouped, key[0].float()) * (options.get("scaling") or width**-0.5)
-        causal = torch.arange(key.shape[2], device=rows.device) <= rows[:, None]
-        sees = causal if attention_mask is None else attention_mask[0, 0, rows]
-        collected.append(scores.masked_fill(~sees, -torch.inf).softmax(-1).mean((0, 1, 2)))
-    return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+@dataclass(frozen=True)
+class Paths:
+    """How a tree's nodes lie in a batch of samples."""
+
+    nodes: Tensor  # [sample, position]: padded on the right, where causal attention cannot see it
+    homes: Tensor  # [node]: a place of that node in `nodes`, flattened
 
 
-AttentionInterface.register(_NAME, _attention)
-AttentionMaskInterface.register(_NAME, sdpa_mask)  # Without this the function gets no mask, and loses causality.
+def is_supported(network: Any) -> bool:
+    """Whether the model hands its attention to transformers' SDPA, which this function can then stand in for."""
+    return bool(network._supports_attention_backend) and network.config._attn_implementation in ("sdpa", IMPLEMENTATION)
+
+
+@contextmanager
+def installed(network: Any) -> Iterator[None]:
+    """For a while only: the model may be the user's own."""
+    before = network.config._attn_implementation
+    if is_supported(network):
+        network.set_attn_implementation(IMPLEMENTATION)
+    try:
+        yield
+    finally:
+        if network.config._attn_implementation != before:
+            network.set_attn_implementation(before)
 
 
 @torch.no_grad()
 def attention_rows(network: Any, tokens: Sequence[int], rows: Sequence[int]) -> Tensor:
     """[layer, token]: the attention paid by the positions `rows`, as the mean over them and over heads."""
+    if not is_supported(network):
+        raise Unsupported("this model does not use the SDPA attention of transformers")
     collected: list[Tensor] = []
-    with _recording(network):
+    with installed(network):
         request = (torch.tensor(rows, device=network.device), collected)
         inputs = torch.tensor([tokens], device=network.device)
         network.base_model(input_ids=inputs, use_cache=False, heedful_rows=request)
     if not collected:
-        raise Unsupported("this model has no attention layers that can be recorded")
+        raise Unsupported("this model has no attention layers")
     return torch.stack(collected)
 
 
-@contextmanager
-def _recording(network: Any) -> Iterator[None]:
-    if not network._supports_attention_backend:
-        raise Unsupported("this architecture does not use the attention interface of transformers")
-    before = network.config._attn_implementation
-    network.set_attn_implementation(_NAME)
-    try:
-        yield
-    finally:
-        network.set_attn_implementation(before)
+def _attention(
+    module: Any,
+    query: Tensor,  # [batch, head, token, width], as are key and value, perhaps with fewer heads
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    heedful_tree: Paths | None = None,
+    heedful_rows: tuple[Tensor, list[Tensor]] | None = None,
+    **options: Any,
+) -> Any:
+    if heedful_rows:
+        rows, collected = heedful_rows
+        collected.append(_weights(query, key, attention_mask, rows, options))
+    if heedful_tree is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    nodes = heedful_tree.nodes
+    query, key, value = (
+        states[0].transpose(0, 1).index_select(0, nodes.flatten()).unflatten(0, nodes.shape).transpose(1, 2)
+        for states in (query, key, value)
+    )
+    output, _ = sdpa_attention_forward(module, query, key, value, None, **options)  # [sample, position, head, width]
+    return output.flatten(0, 1).index_select(0, heedful_tree.homes)[None], None
+
+
+def _weights(query: Tensor, key: Tensor, mask: Tensor | None, rows: Tensor, options: dict[str, Any]) -> Tensor:
+    if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
+        raise Unsupported("this model caps, biases or sinks its attention scores, which the probe does not reproduce")
+    heads, width = query.shape[1], query.shape[-1]
+    grouped = query[0, :, rows].float().view(key.shape[1], heads // key.shape[1], len(rows), width)
+    scores = torch.einsum("kgrd,ktd->kgrt", grouped, key[0].float()) * (options.get("scaling") or width**-0.5)
+    sees = torch.arange(key.shape[2], device=rows.device) <= rows[:, None] if mask is None else mask[0, 0, rows]
+    return scores.masked_fill(~sees, -torch.inf).softmax(-1).mean((0, 1, 2))
+
+
+AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)  # Without this it would get no mask, and lose causality.

@@ -24,7 +24,7 @@ class LocalModel(Sampler):
         super().__init__(name, codec)
         self.network = network.get_base_model() if hasattr(network, "get_base_model") else network
         self._device = self.network.device
-        self._packer = Packer(self.network, token_budget, self.network.dtype)
+        self._packer = Packer(self.network, token_budget)
 
     @classmethod
     def load(cls, name: str, settings: LoadSettings | None = None) -> Self:

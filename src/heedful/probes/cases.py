@@ -3,11 +3,10 @@
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from heedful.envs import AnswerKey, Env, Fact
-from heedful.models import Reply
 from heedful.perturb.neighbours import distinct, nearest, similar
 from heedful.progress import progress
 from heedful.prompts import Template
@@ -71,23 +70,20 @@ def from_expert(env: Env, template: Template, task_ids: Sequence[str], swap_spli
     near: dict[str, list[Task]] = {}
     pool = cache(lambda split: distinct(env.pool(split)))
 
-    def observing_expert(turns: Sequence[Turn]) -> list[Reply | None]:
-        for turn in turns:
-            game, advice = turn.game, turn.game.advise()
-            if advice is None:
-                continue
-            key = game.answer_key(game.task) or AnswerKey()
-            keys[turn.episode, turn.number] = key if key.marks(advice.action) else _only(advice.action)
-            if swap_split and turn.number == 0:
-                alternatives = game.alternatives(swap_split)
-                candidates = pool(swap_split) if alternatives is None else alternatives
-                near[turn.episode] = similar(game.task, candidates)
-            changes[turn.episode, turn.number] = _changes(turn, advice.action, near.get(turn.episode, ()), seed)
-        return expert_policy(turns)
+    def observe(turn: Turn, action: str) -> None:
+        game = turn.game
+        key = game.answer_key(game.task) or AnswerKey()
+        keys[turn.episode, turn.number] = key if key.marks(action) else _only(action)
+        if swap_split and turn.number == 0:
+            alternatives = game.alternatives(swap_split)
+            near[turn.episode] = similar(game.task, pool(swap_split) if alternatives is None else alternatives)
+        changes[turn.episode, turn.number] = _changes(turn, action, near.get(turn.episode, ()), seed)
 
     episodes = []
     with progress("Playing the expert", len(task_ids)) as advance:
-        for played in play(env, template, observing_expert, [(task_id, task_id) for task_id in task_ids]):
+        for played in play(
+            env, template, partial(expert_policy, observe=observe), [(task_id, task_id) for task_id in task_ids]
+        ):
             episodes += [] if played.episode.error else [played.episode]
             advance(1)
     steps = [

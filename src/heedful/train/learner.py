@@ -41,7 +41,7 @@ class Scorer:
         self.codec = load_codec(name, settings)
         self.network = build_network(name, settings, ranks, trainable=trainable)
         self.dtype = choose_dtype(settings)
-        self._packer = Packer(self.network, choose_token_budget(settings), self.dtype)
+        self._packer = Packer(self.network, choose_token_budget(settings))
 
     @torch.no_grad()
     def measure(

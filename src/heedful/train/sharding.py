@@ -7,6 +7,7 @@ import torch
 from torch import distributed, nn
 from transformers import AutoModelForCausalLM
 
+from heedful.models import attention
 from heedful.models.loading import adapter_base, choose_dtype, load_config, load_network
 from heedful.train.ranks import Ranks
 from heedful.train.settings import TrainSettings
@@ -61,6 +62,8 @@ def _prepare(network: Any, settings: TrainSettings, ranks: Ranks, trainable: boo
         network.requires_grad_(False).eval()
         return
     network.train()
+    if attention.is_supported(network):  # For good, since checkpointed layers run again in the backward pass.
+        network.set_attn_implementation(attention.IMPLEMENTATION)
     # The floor and GRPO compare passes with each other. Under dropout they would compare noise.
     for module in network.modules():
         if isinstance(module, nn.Dropout):

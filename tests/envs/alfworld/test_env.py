@@ -144,3 +144,11 @@ def test_crowd_paraphrases_come_from_the_file_beside_the_game(tmp_path, generate
 
 def test_every_official_validation_game_has_crowd_paraphrases(official):
     assert all(map(official.crowd_paraphrases, official.pool("valid_unseen")))
+
+
+def test_some_trained_types_can_be_left_out():
+    env = AlfWorld(verbs="heat, clean")
+    verbs = {split: {task.facets["verb"] for task in env.pool(split)} for split in ("id", "ood")}
+    assert verbs == {"id": {"heat", "clean"}, "ood": {"cool", "put two"}}
+    with pytest.raises(HeedfulError, match="Unknown trained verb 'cool'"):
+        AlfWorld(verbs="cool")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from heedful.envs.alfworld import wording
 from heedful.envs.alfworld.game import AlfGame
 from heedful.envs.alfworld.generate import GeneratedRooms
-from heedful.envs.alfworld.goals import Goal
+from heedful.envs.alfworld.goals import TRAINED, Goal
 from heedful.envs.alfworld.official import OfficialGames
 from heedful.envs.base import Env
 from heedful.errors import HeedfulError, unknown
@@ -28,14 +28,21 @@ FULL = Template(
 
 
 class AlfWorld(Env):
-    """The official games under `data`, or without it, generated rooms."""
+    """The official games under `data`, or without it, generated rooms.
+
+    `verbs`, such as `heat,clean`, keeps only those of the trained types. The held-out types stay.
+    """
 
     name = "alfworld"
     templates: ClassVar[Mapping[str, Template]] = {"full": FULL, "compact": COMPACT}
     capacity = 4096
 
-    def __init__(self, data: Path | None = None) -> None:
+    def __init__(self, data: Path | None = None, verbs: str = ",".join(TRAINED)) -> None:
         super().__init__(data)
+        chosen = {verb.strip() for verb in verbs.split(",")}
+        if strange := chosen - set(TRAINED):
+            raise unknown("trained verb", min(strange), TRAINED)
+        self._left_out = set(TRAINED) - chosen
         self._games = GeneratedRooms() if data is None else OfficialGames(Path(data))
         self._ids: dict[str, tuple[str, ...]] = {}
 
@@ -45,7 +52,7 @@ class AlfWorld(Env):
                 raise HeedfulError(f"Only the official games have the split {split!r}. Pass --data, or use id or ood.")
             raise unknown("split", split, self._games.splits)
         if split not in self._ids:
-            self._ids[split] = tuple(self._games.ids(split))
+            self._ids[split] = tuple(filter(self._is_kept, self._games.ids(split)))
         return self._ids[split]
 
     def start(self, task_id: str) -> AlfGame:
@@ -68,3 +75,6 @@ class AlfWorld(Env):
 
     def describe(self) -> Mapping[str, Any]:
         return {"games": "generated" if self.data is None else "official"}
+
+    def _is_kept(self, task_id: str) -> bool:
+        return not self._left_out or self.task(task_id).facets["verb"] not in self._left_out

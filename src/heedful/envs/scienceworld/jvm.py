@@ -75,6 +75,7 @@ class Jvm:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             process_group=0,
+            cwd=Path(jar).parent,  # The simulator looks there for its table of object types, or else writes a new one.
         )
         self._socket = socket.socket()
         self._answers = self._socket.makefile("rb")

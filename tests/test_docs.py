@@ -1,0 +1,77 @@
+"""The examples in the docs, as they stand there."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from heedful.cli.commands import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```(?:{language})\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def test_the_example_environment_serves_every_command(tmp_path, tiny_model):
+    (tmp_path / "lights.py").write_text(blocks("docs/environments.md", "python")[0])
+    package = tmp_path / "lights-1.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: lights\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[heedful.envs]\nlights = lights:Lights\n")
+    small = f"--model {tiny_model} --max-tokens 2"
+    commands = [
+        blocks("docs/environments.md", "sh")[0].removeprefix("heedful "),
+        "collect lights --out log.jsonl",
+        f"probe {small} --env lights --probes swap --out probe",
+        f"train grpo {small} --env lights --method tpnll --steps 1 --batch-size 2 --out grpo",
+    ]
+    script = (
+        "from heedful.cli import main\n"
+        f"for command in {[shlex.split(command) for command in commands]}:\n"
+        "    try: main(command)\n"
+        "    except SystemExit as stop: assert stop.code == 0, command"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "runs/lights/summary.json").read_text())["metrics"]["success"]["value"] == 1
+    swaps = [json.loads(line)["details"] for line in (tmp_path / "probe/records.jsonl").read_text().splitlines()]
+    assert [(swap["changed_task"], swap["verified_by"]) for swap in swaps] == [("light the cellar.", "expert")] * 3
+
+
+@pytest.mark.parametrize(
+    ("page", "report"),
+    [("README.md", "runs/check"), ("docs/diagnose.md", "runs/check"), ("docs/train.md", "runs/trl-probes")],
+)
+def test_the_python_examples_run(page, report, tmp_path, monkeypatch, tiny_model, expert_log):
+    [code] = blocks(page, "python")
+    if "trl" in code:
+        pytest.importorskip("trl", reason="the trl extra is not installed")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny_model, "my-org/my-agent")
+    shutil.copy(expert_log, "episodes.jsonl")
+    code = code.replace("limit=300", "limit=2, max_tokens=2").replace(
+        '"runs/trl")', '"runs/trl", use_cpu=True, max_steps=1)'
+    )
+    exec(code, {})
+    assert json.loads(Path(report, "summary.json").read_text())["metrics"]["nll_ratio"]["n"] == 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    for line in "\n".join(blocks(page, "sh|bash")).replace("\\\n", " ").splitlines():
+        if found := re.search(r"(?:^|/|-m )heedful (?:-- )?(.*)", line):
+            app.parse_args(shlex.split(found[1], comments=True), exit_on_error=False, print_error=False)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,24 @@
+import ast
+from pathlib import Path
+
+import heedful
+
+PACKAGE = Path(heedful.__file__).parent
+TABLE = (Path(__file__).parents[1] / "docs/architecture.md").read_text().split("\n\n")[2].splitlines()[2:]
+LAYERS = {name.strip(" `"): rank for rank, row in enumerate(TABLE) for name in row.split("|")[1].split(",")}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom | ast.Import):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (
+                name.split(".")[1] for alias in node.names if (name := prefix + alias.name).startswith("heedful.")
+            )
+
+
+def test_no_layer_imports_from_one_below_it():
+    paths = [path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE or not path.name.startswith("__")]
+    uses = {(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), used) for path in paths for used in imported(path)}
+    assert ("train", "models") in uses
+    assert [(user, used) for user, used in uses if LAYERS[used] > LAYERS[user]] == []
