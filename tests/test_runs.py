@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from heedful import runs
 from heedful.errors import HeedfulError
+from heedful.jobs.output import Result
 from heedful.records import Record
 
 
@@ -55,3 +57,12 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"format": "heedful.run", "format_version": 2}))
     with pytest.raises(HeedfulError, match="Upgrade heedful"):
         runs.read_run(tmp_path)
+
+
+def test_a_run_folder_of_version_1_opens():
+    folder = Path(__file__).parent / "fixtures/run-v1"
+    result = Result(folder)
+    assert (result.run.command, result.run.config["limit"], len(result.run.records)) == ("probe", 4, 4)
+    assert result.run.records[0].details["changed_task"].startswith("heat ")
+    stored = json.loads((folder / "summary.json").read_text())["metrics"]
+    assert (result.metrics["hit"].value, result.metrics["hit"].n) == (stored["hit"]["value"], 4) == (1, 4)

@@ -165,6 +165,8 @@ def test_an_interrupted_probe_pays_for_no_reply_twice_and_stores_no_key(cli, tmp
             errand_log(tmp_path / "log.jsonl"),
             "--probes",
             "corruption",
+            "--extra-body",
+            '{"auth": {"api_key": "body-secret"}}',
             "--out",
             tmp_path / "run",
         ]

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import snapshot_download
 
 from heedful.errors import HeedfulError
 from heedful.models import Sampling
@@ -22,8 +22,10 @@ FRANCE = Prompt.plain("What is the capital of France?")
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     pytest.importorskip("uvicorn", reason='pip install "transformers[serving]"')
-    if not isinstance(try_to_load_from_cache(MODEL, "model.safetensors"), str):
-        pytest.skip(f"run: hf download {MODEL}")
+    try:
+        snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"], etag_timeout=30)
+    except OSError:
+        pytest.skip(f"{MODEL} cannot be downloaded")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", MODEL, "--host=127.0.0.1", f"--port={port}"]

@@ -132,3 +132,9 @@ def test_a_written_number_keeps_its_sign(name, numbers):
     written = describe(name).numbers(Estimate(value, 10, low, high), signed=True)
     for text, number in zip(written, (value, low, high), strict=True):
         assert (float(text) > 0, float(text) < 0) == (number > 0, number < 0)
+
+
+@pytest.mark.parametrize(("kept", "named"), [(20, True), (2, False)])
+def test_a_kind_of_swap_is_named_only_if_it_is_clearly_worse(kept, named):
+    records = [replace(r, group="verb" if index < 25 else "object") for index, r in enumerate(swaps(50, kept))]
+    assert ("Where the verb changed, it kept its action in " in verdict([run(records)])) == named

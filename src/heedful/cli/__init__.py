@@ -29,4 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would fail again as it exits.
         status = 141
+    except OSError as error:
+        print(f"heedful: {printable(str(error))}. Put that right, and repeat the command.", file=sys.stderr)
+        status = 2
     sys.exit(status)

@@ -46,7 +46,7 @@ def play(
             if not json:
                 print(printable(f"Task {task_id}: {game.task.text}\n"))
             show(game.observation)
-            while not game.observation.done and (line := sys.stdin.readline()):
+            while not (game.observation.done and sys.stdin.isatty()) and (line := sys.stdin.readline()):
                 show(game.step(line.removeprefix("\ufeff").rstrip("\r\n")))
 
 

@@ -1,6 +1,7 @@
 """A command's output folder, from its claim to its report."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ _FREE = (
 """Settings that a resumed run may change, since they say how to compute and not what."""
 
 _INPUT_FILES = ("log", "swap_tasks", "corruptions", "paraphrases", "labels", "template", "chat_template")
+_SECRET = re.compile(r"(?:key|token|secret|password|authorization)$", re.I)
 _SAMPLED_BYTES = 1 << 20
 
 
@@ -95,11 +97,21 @@ def _stored(config: Settings) -> dict[str, Any]:
     for key, value in list(values.items()):
         if key.endswith("base_url") and value:
             values[key] = public_url(value)
+        elif key == "extra_body":
+            values[key] = _without_secrets(value)
         elif key in _INPUT_FILES and value and Path(value).is_file():
             values[f"{key}_fingerprint"] = _file_fingerprint(Path(value))
         elif key in ("model", "reference") and value and not values.get("base_url") and Path(value).is_dir():
             values[f"{key}_fingerprint"] = _weights_fingerprint(Path(value))
     return values
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, dict):
+        return {key: "[hidden]" if _SECRET.search(key) else _without_secrets(item) for key, item in value.items()}
+    return value
 
 
 def _file_fingerprint(path: Path) -> str:

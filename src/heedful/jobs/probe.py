@@ -96,7 +96,7 @@ def open_bench(config: ProbeConfig, notes: Notes, held: ExitStack) -> Bench:
 def _checked_bench(
     material: Material, rewriter: Rewriter, config: BenchSettings, notes: Notes, held: ExitStack
 ) -> Bench:
-    """A fault in one of the user's files shows now, before any model is loaded or paid."""
+    """A fault in the user's files or judge shows now, before the model under test is loaded or paid."""
     if not material.steps:
         raise HeedfulError("There is no step with an action to probe. `heedful inspect FILE` shows how a log is read.")
     if config.labels:
@@ -105,7 +105,9 @@ def _checked_bench(
     for source, rewrite in ((config.corruptions, rewriter.corruptions), (config.paraphrases, rewriter.paraphrases)):
         if source != "crowd" and (source != "llm" or rewriter.model is None):
             rewrite(tasks, source)
-    return Bench(material, config, rewriter, helper_model("judge", config, notes, held), notes.warn, config.seed)
+    if judge := helper_model("judge", config, notes, held):
+        judge()
+    return Bench(material, config, rewriter, judge, notes.warn, config.seed)
 
 
 def _all_records(bench: Bench, config: ProbeConfig, notes: Notes, given: Model | None) -> list[Record]:

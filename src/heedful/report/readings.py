@@ -86,7 +86,7 @@ def _swap(subject: Subject, who: str) -> Finding:
     evidence.append(f"Its accuracy was {' and '.join(accuracies)}." if accuracies else "Its accuracy is unknown.")
     if _value(subject, "unparsable", 0) > SOMETIMES:
         evidence.append(f"In {_say(subject, 'unparsable')} of cases a reply was unparsable.")
-    evidence += _trend(subject)
+    evidence += _worst_group(subject) + _trend(subject)
     if checked[None]:
         evidence.append(
             f"{checked[None]:,} of the {checked.total():,} swaps are unverified: the old action may still be right."
@@ -117,6 +117,16 @@ def _swap(subject: Subject, who: str) -> Finding:
     else:
         claim, tone = ("mostly acts on habit" if kept.above(MOST) else "acts on habit at least part of the time"), "bad"
     return Finding(f"{who} {claim}.", " ".join(evidence), tone)
+
+
+def _worst_group(subject: Subject) -> list[str]:
+    """A sentence on the kind of swap that is clearly worse than another, since the overall figure blends them."""
+    groups = {name: samples.estimate for name, samples in subject.latest["consistency"].groups.items()}
+    large = {name: estimate for name, estimate in groups.items() if estimate.n >= FEWEST_SAMPLES}
+    worst = max(large, key=lambda name: large[name].value or 0, default="")
+    if not any(large[worst].above(other.high or 0) for other in large.values()):
+        return []
+    return [f"Where the {worst} changed, it kept its action in {describe('consistency').phrase(large[worst])}."]
 
 
 def _trend(subject: Subject) -> list[str]:

@@ -101,3 +101,18 @@ def test_missing_java_is_named(env, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(HeedfulError, match="needs Java"):
         ScienceWorld()
+
+
+def test_every_command_works_and_leaves_the_current_folder_clean(env, cli, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    common = ["--env-option", "simulators=2", "--template", "compact", "--max-steps", 8]
+    playing = ["--model", tiny_model, "--env", "scienceworld", "--max-tokens", 2, *common]
+    for command in (
+        ["collect", "scienceworld", "--episodes", 2, *common, "--out", "log.jsonl"],
+        ["train", "sft", "--model", tiny_model, "--log", "log.jsonl", "--method", "augment", "--out", "sft"],
+        ["probe", *playing, "--limit", 2, "--probes", "swap,corruption,paraphrase", "--out", "probe"],
+        ["eval", *playing, "--episodes", 2, "--out", "eval"],
+    ):
+        status, _, errors = cli(*command)
+        assert status == 0, errors
+    assert {path.name for path in tmp_path.iterdir()} == {"log.jsonl", "sft", "probe", "eval"}
