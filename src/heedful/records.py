@@ -71,13 +71,6 @@ class Message:
     def text(self) -> str:
         return "".join(span.text for span in self.spans)
 
-    def with_task(self, text: str) -> "Message":
-        def replaced(span: Span) -> Span:
-            # A copy without a full stop may stand in mid-sentence, or before the prompt's own stop.
-            return replace(span, text=text if span.text.endswith(".") else text.removesuffix("."))
-
-        return replace(self, spans=tuple(replaced(span) if span.region is Region.TASK else span for span in self.spans))
-
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
@@ -103,8 +96,23 @@ class Prompt:
         return [span.text for message in self.messages for span in message.spans if span.region is region]
 
     def with_task(self, text: str) -> "Prompt":
-        """The same prompt with every copy of the task replaced."""
-        return replace(self, messages=tuple(message.with_task(text) for message in self.messages))
+        """The same prompt with every copy of the task replaced.
+
+        A copy gets no final full stop if the prompt has its own there, or if it had none where other copies do.
+        """
+        others_stop = any(copy.endswith(".") for copy in self.region(Region.TASK))
+
+        def replaced(span: Span, following: Span) -> Span:
+            if span.region is not Region.TASK:
+                return span
+            no_stop = not span.text.endswith(".") and (others_stop or following.text.startswith("."))
+            return replace(span, text=text.removesuffix(".") if no_stop else text)
+
+        messages = (
+            replace(message, spans=tuple(map(replaced, message.spans, (*message.spans[1:], Span("")))))
+            for message in self.messages
+        )
+        return replace(self, messages=tuple(messages))
 
     @property
     def turns(self) -> list[int]:

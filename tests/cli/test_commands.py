@@ -242,7 +242,7 @@ def test_other_peoples_logs_feed_the_probes_and_training(cli, test_data, tiny_mo
     assert cli("probe", *log, "--limit", 3, "--max-tokens", 2, "--out", tmp_path / "probe")[0] == 0
     assert summary(tmp_path / "probe")["metrics"]["nll_ratio"]["n"] == 3
     status, _, err = cli(
-        "train", "sft", *log, "--method", "tpnll", "--epochs", 1, "--max-length", 2600, "--out", tmp_path / "sft"
+        "train", "sft", *log, "--method", "tpnll", "--epochs", 1, "--max-length", 3000, "--out", tmp_path / "sft"
     )
     assert status == 0, err
     assert summary(tmp_path / "sft")["metrics"]["train_nll"]["n"] in (444, 199, 40)

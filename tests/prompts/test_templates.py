@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from heedful.errors import HeedfulError
 from heedful.prompts import Template, allow_inquiry, read_template
 from heedful.prompts.regions import INQUIRY_OFFER
-from heedful.records import Region
+from heedful.records import Message, Prompt, Region, Span
 
 TEMPLATE = Template(
     "Goal: {task_description}\n{step_count} done, {history_length} shown:{action_history}\n"
@@ -30,6 +30,13 @@ def test_a_swap_gives_the_prompt_that_the_other_task_would_have_had(other):
         return render(task, f"Remember: {task}", [(f"Your task is to: {task}", "look")])
 
     assert prompt("heat some egg.").with_task(other).text == prompt(other).text
+
+
+def test_a_swap_adds_no_second_full_stop_and_none_in_mid_sentence():
+    closed = Template("Do this: {task_description}.").render("eat", {}, [], 30)
+    assert closed.with_task("Drink.").text == "Do this: Drink."
+    spans = (Span("eat.", Region.TASK), Span(" I will "), Span("eat", Region.TASK), Span(" now"))
+    assert Prompt((Message("user", spans),)).with_task("drink.").text == "drink. I will drink now"
 
 
 def test_a_task_inside_a_longer_word_or_a_slot_inside_a_task_is_left_alone():

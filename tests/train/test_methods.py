@@ -78,6 +78,12 @@ def test_an_idle_hinge_costs_no_backward_pass(tiny_model, other_model, samples):
     assert len(passes) == 8 + active < 16
 
 
+@pytest.mark.parametrize("budget", [1, 300, 4096])
+def test_no_hinge_is_active_while_the_model_is_its_own_reference(tiny_model, samples, budget):
+    learner = Learner(str(tiny_model), SftSettings(token_budget=budget), ALONE)
+    assert backward(floor_method(samples, learner), learner).batch["active_share"] == 0
+
+
 def test_plain_training_equals_the_loss_of_transformers(tiny_model, samples):
     learner, twin = learner_and_twin(tiny_model)
     outcome = backward(Plain(samples), learner)

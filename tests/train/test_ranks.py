@@ -91,7 +91,10 @@ def test_two_ranks_give_the_result_of_one(jobs, tmp_path, name):
     tolerance = 2e-2 if name == "bf16" else 1e-4
     assert len(shared.records) == len(alone.records)
     for ours, expected in zip(shared.records, alone.records, strict=True):
-        assert ours.values == pytest.approx(expected.values, abs=tolerance, rel=tolerance)
+        assert ours.values == {
+            name: None if value is None else pytest.approx(value, abs=tolerance, rel=tolerance)
+            for name, value in expected.values.items()
+        }
     torch.testing.assert_close(weights(settings["out"]), weights(tmp_path), atol=tolerance / 2, rtol=0)
     trained, start = (
         AutoModelForCausalLM.from_pretrained(path) for path in (settings["out"] / "model", settings["model"])

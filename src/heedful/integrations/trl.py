@@ -18,7 +18,7 @@ from heedful.progress import notice, progress
 from heedful.prompts.tokens import Codec
 from heedful.records import Episode
 from heedful.train.methods import floor_nll
-from heedful.train.objectives import floor_hinges
+from heedful.train.objectives import clear_hinges
 from heedful.train.ranks import Ranks
 from heedful.train.samples import Encoded, draw_swaps, encode, refuse_held_out, samples_of
 
@@ -106,7 +106,7 @@ class TaskPerturbedSFTTrainer(SFTTrainer):
         batch = [self._encoded[index] for index in indices.tolist()]
         swapped = model(**_padded([item.rows[1] for item in batch], indices.device), fused_lm_head=True)
         reference = self._reference.to(indices.device)[indices]
-        hinges = floor_hinges(_floor_nlls(outputs[0], batch), _floor_nlls(swapped, batch), *reference.T)
+        hinges = clear_hinges(_floor_nlls(outputs[0], batch), _floor_nlls(swapped, batch), *reference.T)
         self._metrics["train"]["floor_loss"].append(hinges.mean().item())
         self._metrics["train"]["active_share"].append((hinges > 0).float().mean().item())
 

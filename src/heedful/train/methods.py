@@ -11,7 +11,7 @@ from heedful.models.packing import Scored
 from heedful.prompts.tokens import Codec
 from heedful.seeds import rng
 from heedful.train.learner import Learner, Scorer
-from heedful.train.objectives import contrastive_loss, contrastive_weight, floor_hinges, log_ratio
+from heedful.train.objectives import clear_hinges, contrastive_loss, contrastive_weight, log_ratio
 from heedful.train.samples import Encoded, Sample, encode
 
 
@@ -117,12 +117,12 @@ class TaskPerturbed(Plain):
 
         def original_loss(row: int, scored: Scored) -> tuple[Tensor, tuple[float, float]]:
             nll, total = floor_nll(scored.logprobs, batch[row]), -scored.logprobs.sum()
-            hinge = floor_hinges(nll, perturbed[row], *reference[row])
+            hinge = clear_hinges(nll, perturbed[row], *reference[row])
             return total / tokens + weight * hinge, (total.item(), nll.item())
 
         totals, nlls = zip(*learner.backward([item.rows[0] for item in batch], original_loss), strict=True)
         original = torch.tensor(nlls, device=device)
-        hinges = floor_hinges(original, perturbed, *reference.T)
+        hinges = clear_hinges(original, perturbed, *reference.T)
         active = hinges.nonzero()[:, 0].tolist() if weight else []
 
         def swapped_loss(position: int, scored: Scored) -> tuple[Tensor, None]:

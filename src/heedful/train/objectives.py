@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_ROUNDING = 2e-5
 _DUAL_CLIP = 3.0
 _COIN_TEMPERATURE = 0.05
 _COIN_MOST_WEIGHT = 1000.0
@@ -23,6 +24,16 @@ def floor_hinges(
 ) -> Tensor:
     """Each sample's max(0, log rho_ref - log rho_cur). The reference gets no gradient."""
     return (log_ratio(ref_nll, ref_nll_perturbed, eps).detach() - log_ratio(nll, nll_perturbed, eps)).relu()
+
+
+def clear_hinges(nll: Tensor, nll_perturbed: Tensor, ref_nll: Tensor, ref_nll_perturbed: Tensor) -> Tensor:
+    """The hinges, with those that are only rounding error set to 0.
+
+    At the first step the model is its own reference. Rounding, which varies with the micro-batches and the ranks, would
+    then decide which samples get the floor's whole gradient.
+    """
+    hinges = floor_hinges(nll, nll_perturbed, ref_nll, ref_nll_perturbed)
+    return hinges * (hinges > _ROUNDING)
 
 
 def floor_loss(
