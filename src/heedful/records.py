@@ -1,5 +1,6 @@
 """The nouns that every layer shares. All are frozen."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -198,4 +199,4 @@ class Record:
 
 def normalise(text: str) -> str:
     """The form in which actions and tasks are compared: letter case, spacing and a final full stop do not count."""
-    return " ".join(text.casefold().split()).removesuffix(".")
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix(".")

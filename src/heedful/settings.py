@@ -17,7 +17,7 @@ def _split_commas(value: Any) -> Any:
 
 
 Name = Annotated[
-    str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
+    str, Field(min_length=1), BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)
 ]
 """A name or a path."""
 

@@ -39,7 +39,10 @@ def test_a_models_rewrites_are_cleaned_and_asked_for_once(tmp_path):
     ("name", "content"),
     [
         ("a.jsonl", '{"task": "heat the café au lait", "rewrite": ["one", "two"]}\n'.encode()),
-        ("a.csv", "task;rewrite\r\nHeat the café au lait.;one\r\nHeat the café au lait.;two\r\n".encode("utf-16")),
+        (
+            "a.csv",
+            "Task;Rewrite\r\nHeat the cafe\u0301 au lait.;one\r\nHeat the café au lait.;two\r\n".encode("utf-16"),
+        ),
     ],
 )
 def test_a_users_file(tmp_path, name, content):

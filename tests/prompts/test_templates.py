@@ -54,9 +54,9 @@ def test_the_offer_to_ask_follows_the_task_and_ends_the_prompt():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_template_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     (tmp_path / "a.txt").write_bytes("Tâche: {task_description}\r\n{current_observation}\r\n".encode(encoding))
-    (tmp_path / "a.toml").write_bytes('text = "Tâche: {task_description}"\r\nhistory = 5\r\n'.encode(encoding))
+    (tmp_path / "A.TOML").write_bytes('text = "Tâche: {task_description}"\r\nhistory = 5\r\n'.encode(encoding))
     assert read_template(tmp_path / "a.txt") == Template("Tâche: {task_description}\n{current_observation}")
-    assert read_template(tmp_path / "a.toml") == Template("Tâche: {task_description}", history=5)
+    assert read_template(tmp_path / "A.TOML") == Template("Tâche: {task_description}", history=5)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from heedful.progress import printable
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 if a --fail-if condition holds, with 2 on an error, and with 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a task's characters.
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     if tokens[:1] == ["--"]:  # It keeps torchrun from reading --log as one of its own flags.
         del tokens[0]

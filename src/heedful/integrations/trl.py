@@ -34,7 +34,7 @@ _IGNORED = -100
 _TOKEN_BUDGET = 2048
 
 
-class TaskPerturbedSFTTrainer(SFTTrainer):
+class TaskPerturbedSFTTrainer(SFTTrainer):  # type: ignore[misc]
     """`SFTTrainer` with the floor of §10 added to its loss.
 
     `train_dataset` is a `Dataset` in any layout that heedful reads, or the path of a log. As in the paper, each trained

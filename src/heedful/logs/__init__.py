@@ -3,6 +3,6 @@
 from heedful.logs.native import write_episodes
 from heedful.logs.options import LogOptions
 from heedful.logs.reader import read_episodes
-from heedful.logs.rows import read_rows
+from heedful.logs.rows import read_rows, read_table
 
-__all__ = ["LogOptions", "read_episodes", "read_rows", "write_episodes"]
+__all__ = ["LogOptions", "read_episodes", "read_rows", "read_table", "write_episodes"]

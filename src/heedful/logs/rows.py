@@ -267,3 +267,9 @@ def _as_written(cell: Any) -> Any:
     if isinstance(cell, dict):
         return {key: _as_written(value) for key, value in cell.items() if value is not None}
     return [_as_written(item) for item in cell] if isinstance(cell, list) else cell
+
+
+def read_table(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A user's small file of named columns, whose names are matched in any letter case."""
+    for place, row in read_rows(path):
+        yield place, {str(name).strip().lower(): value for name, value in row.items()} if isinstance(row, dict) else {}

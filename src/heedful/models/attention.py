@@ -92,7 +92,7 @@ def _weights(query: Tensor, key: Tensor, mask: Tensor | None, rows: Tensor, opti
         raise Unsupported("this model caps, biases or sinks its attention scores, which the probe does not reproduce")
     heads, width = query.shape[1], query.shape[-1]
     grouped = query[0, :, rows].float().view(key.shape[1], heads // key.shape[1], len(rows), width)
-    scores = torch.einsum("kgrd,ktd->kgrt", grouped, key[0].float()) * (options.get("scaling") or width**-0.5)
+    scores: Tensor = torch.einsum("kgrd,ktd->kgrt", grouped, key[0].float()) * (options.get("scaling") or width**-0.5)
     sees = torch.arange(key.shape[2], device=rows.device) <= rows[:, None] if mask is None else mask[0, 0, rows]
     return scores.masked_fill(~sees, -torch.inf).softmax(-1).mean((0, 1, 2))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from heedful.envs import Env
 from heedful.errors import HeedfulError, Unsupported, unknown
 from heedful.files import write_atomically
-from heedful.logs import read_rows
+from heedful.logs import read_table
 from heedful.models import Model, Sampling
 from heedful.perturb import rules
 from heedful.progress import progress
@@ -113,8 +113,8 @@ class Rewriter:
 def read_rewrites(path: Path) -> Rewrites:
     """Rows of `task` and `rewrite` (a text or a list of texts), keyed by the normalised task."""
     found: Rewrites = {}
-    for place, row in read_rows(path):
-        task, rewrite = (row.get("task"), row.get("rewrite")) if isinstance(row, dict) else (None, None)
+    for place, row in read_table(path):
+        task, rewrite = row.get("task"), row.get("rewrite")
         rewrites = rewrite if isinstance(rewrite, list) else [rewrite]
         if not all(isinstance(text, str) and text.strip() for text in (task, *rewrites)):
             raise HeedfulError(f"{place}: each row needs text in both `task` and `rewrite`. Fill them in.")

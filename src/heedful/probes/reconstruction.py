@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from heedful.errors import HeedfulError, Unsupported
-from heedful.logs import read_rows
+from heedful.logs import read_table
 from heedful.models import Sampling
 from heedful.probes.agent import Agent, Pair
 from heedful.probes.bench import Bench
@@ -72,14 +72,13 @@ def parse_judgement(text: str) -> Judgement | None:
 def read_labels(path: Path) -> dict[tuple[str, int], str]:
     """Rows of `episode`, `step` and `label`, with the first two as in `records.jsonl`."""
     labels: dict[tuple[str, int], str] = {}
-    for place, row in read_rows(path):
-        fields = row if isinstance(row, dict) else {}
-        episode, step, label = (str(fields.get(key, "")).strip() for key in ("episode", "step", "label"))
+    for place, row in read_table(path):
+        episode, step, label = (str(row.get(key, "")).strip() for key in ("episode", "step", "label"))
         step, label = step.removesuffix(".0"), label.lower()
         if not (episode and step.isdecimal() and label in get_args(Label)):
             raise HeedfulError(
                 f"{place}: a row needs an `episode`, a whole number as `step`, and a `label` among "
-                f"{', '.join(get_args(Label))}. Copy the first two from records.jsonl."
+                f"{', '.join(get_args(Label))}. This one has {episode!r}, {step!r} and {label!r}."
             )
         if labels.setdefault((episode, int(step)), label) != label:
             raise HeedfulError(f"{place}: this step already has another label. Keep one.")

@@ -72,7 +72,7 @@ COMPACT = Template(
 
 def read_template(path: Path) -> Template:
     """A user's template: a `.toml` file with the fields of `Template`, or any other file as its `text`."""
-    values = read_toml(path) if path.suffix == ".toml" else {"text": read_text(path).removesuffix("\n")}
+    values = read_toml(path) if path.suffix.lower() == ".toml" else {"text": read_text(path).removesuffix("\n")}
     names = [field.name for field in fields(Template)]
     for key in values:
         if key not in names:
