@@ -11,6 +11,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+import heedful
 from heedful.errors import HeedfulError, Unsupported
 from heedful.models import Sampling
 from heedful.models.local import LocalModel
@@ -192,3 +193,23 @@ def test_every_name_that_we_use_is_in_the_source_of_vllm(folder):
     assert vllm_stand_in.Logprob.__annotations__.keys() <= names("logprobs.py", "Logprob")
     assert {"stop", "length"} <= names("v1/engine/__init__.py", "FINISH_REASON_STRINGS")
     assert "shutdown" in names("v1/engine/core_client.py", "EngineCoreClient")
+
+
+def test_the_commands_run_on_it_and_grpo_sends_its_weights_once_an_iteration(door_guesser, tmp_path):
+    common = {"env": "tests.doors:Doors", "max_tokens": 24}
+    training = {"method": "tpnll", "steps": 3, "batch_size": 2, "lr": 1e-2, "lora_rank": 2, "backend": "vllm"}
+    with mock.patch.object(VllmModel, "load_weights", autospec=True, side_effect=VllmModel.load_weights) as synced:
+        run = heedful.train_grpo(door_guesser, **common, **training, out=tmp_path / "grpo").run
+    updates = [record.values for record in run.records if record.kind == "update"]
+    assert synced.call_count == 3
+    assert max(values["sampler_gap"] for values in updates) < 1e-4 < updates[-1]["kl"]
+    for command, own, name in (
+        (heedful.evaluate, {"split": "id"}, "success"),
+        (heedful.probe, {"probes": "swap"}, "consistency"),
+    ):
+        served, local = (
+            command(tmp_path / "grpo/model", **common, **own, backend=backend, out=tmp_path / name / backend).metrics
+            for backend in ("vllm", "transformers")
+        )
+        assert served[name] == local[name]
+        assert served[name].n == 16

@@ -68,7 +68,7 @@ class TaskPerturbedSFTTrainer(SFTTrainer):  # type: ignore[misc]
         self._samples_in_update = 1
         # The rows are made in `_prepare_dataset`, once TRL has settled the tokenizer.
         super().__init__(model, args, data_collator, Dataset.from_list([{"input_ids": [0]}]), *others, **keywords)
-        self.data_collator = _KeepIndex(self.data_collator)
+        self.data_collator: Any = _KeepIndex(self.data_collator)
         self._reference = self._score_reference(self.model if ref_model is None else ref_model)
 
     def _prepare_dataset(self, dataset: Any, processing_class: Any, args: Any, *others: Any) -> Any:
