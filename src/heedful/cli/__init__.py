@@ -17,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 if a --fail-if condition holds, with 2 on an error, and with 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a task's characters.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages spare torch on a CPU most of its page faults.
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     if tokens[:1] == ["--"]:  # It keeps torchrun from reading --log as one of its own flags.
         del tokens[0]

@@ -18,6 +18,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from heedful.errors import Unsupported
+from heedful.models.cpu import suits_unfused_attention, unfused_attention
 
 IMPLEMENTATION = "heedful"
 
@@ -77,18 +78,32 @@ def _attention(
         rows, collected = heedful_rows
         collected.append(_weights(query, key, attention_mask, rows, options))
     if heedful_tree is None:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        return _attend(module, query, key, value, attention_mask, options), None
     nodes = heedful_tree.nodes
     query, key, value = (
         states[0].transpose(0, 1).index_select(0, nodes.flatten()).unflatten(0, nodes.shape).transpose(1, 2)
         for states in (query, key, value)
     )
-    output, _ = sdpa_attention_forward(module, query, key, value, None, **options)  # [sample, position, head, width]
+    output = _attend(module, query, key, value, None, options)  # [sample, position, head, width]
     return output.flatten(0, 1).index_select(0, heedful_tree.homes)[None], None
 
 
+def _attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, options: dict[str, Any]
+) -> Tensor:
+    is_causal = getattr(module, "is_causal", True) and options.get("is_causal") is not False
+    is_plain = is_causal and not (options.get("dropout") or _changes_scores(options))
+    if is_plain and (mask is None or mask.dtype == torch.bool) and suits_unfused_attention(query, key, value):
+        return unfused_attention(query, key, value, mask, options.get("scaling")).contiguous()
+    return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
+
+
+def _changes_scores(options: dict[str, Any]) -> bool:
+    return any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias"))
+
+
 def _weights(query: Tensor, key: Tensor, mask: Tensor | None, rows: Tensor, options: dict[str, Any]) -> Tensor:
-    if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
+    if _changes_scores(options):
         raise Unsupported("this model caps, biases or sinks its attention scores, which the probe does not reproduce")
     heads, width = query.shape[1], query.shape[-1]
     grouped = query[0, :, rows].float().view(key.shape[1], heads // key.shape[1], len(rows), width)

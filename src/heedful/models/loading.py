@@ -15,6 +15,7 @@ from transformers.utils.peft_utils import find_adapter_config_file
 
 from heedful.errors import HeedfulError
 from heedful.files import read_text
+from heedful.models.cpu import speed_up_linear_layers
 from heedful.models.settings import LoadSettings
 from heedful.prompts.tokens import Codec
 
@@ -99,6 +100,8 @@ def load_network(name: str, settings: LoadSettings, dtype: torch.dtype, *, merge
         network = AutoModelForCausalLM.from_pretrained(
             base or name, dtype=torch.float32 if base else dtype, trust_remote_code=settings.trust_remote_code
         )
+    if choose_device(settings).type == "cpu":
+        speed_up_linear_layers(network)
     if base is None:
         return network
     from peft import PeftModel

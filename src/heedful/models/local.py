@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 
-from heedful.models.attention import attention_rows
+from heedful.models.attention import attention_rows, installed
 from heedful.models.base import Advance, Attention, Sampling, Score
 from heedful.models.decoding import Draft, batches, decode
 from heedful.models.loading import choose_device, choose_dtype, choose_token_budget, load_codec, load_network
@@ -84,7 +84,8 @@ class LocalModel(Sampler):
 
     def _complete(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[int]:
         for batch in batches(drafts, _DECODING_BUDGETS * self._packer.token_budget):
-            decode(self.network, self.codec, batch, sampling.temperature, sampling.stop)
+            with installed(self.network):
+                decode(self.network, self.codec, batch, sampling.temperature, sampling.stop)
             yield len(batch)
 
     def _fitting(self, steps: Sequence[Step]) -> dict[int, tuple[PromptTokens, ResponseTokens]]:

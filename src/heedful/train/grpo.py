@@ -73,36 +73,41 @@ def optimise(
     """
     rows = [sample.row for sample in samples]
 
-    def logprobs(scorer: Scorer) -> list[list[float]]:
-        return scorer.measure(rows, lambda _, scored: scored.logprobs.tolist(), temperature=settings.temperature)
+    def logprobs(scorer: Scorer, start: int) -> dict[int, list[float]]:
+        found = scorer.measure(rows[start:], lambda _, s: s.logprobs.tolist(), temperature=settings.temperature)
+        return dict(enumerate(found, start))
 
-    old, ref = logprobs(learner), logprobs(reference) if reference else None
+    # The first update is made with the old weights, so its own pass gives its old log-probabilities.
+    size, everything = settings.minibatch_size, range(len(rows))
+    old, ref = logprobs(learner, size), logprobs(reference, 0) if reference else None
     totals: Counter[str] = Counter()
 
     def update(indices: range) -> float:
         tokens = sum(len(rows[index].response) for index in indices)
 
-        def loss(position: int, scored: Scored) -> tuple[Tensor, dict[str, float]]:
+        def loss(position: int, scored: Scored) -> tuple[Tensor, tuple[list[float], dict[str, float]]]:
             index, new = indices[position], scored.logprobs
             assert scored.entropy is not None
-            policy, clipped = policy_loss(new, new.new_tensor(old[index]), samples[index].advantage, settings.clip)
+            before = old.get(index) or new.tolist()
+            policy, clipped = policy_loss(new, new.new_tensor(before), samples[index].advantage, settings.clip)
             kl = kl_penalty(new, new.new_tensor(ref[index])) if ref else 0 * new
             total = policy + settings.kl_weight * kl - settings.entropy_bonus * scored.entropy
             terms = {"loss": total, "kl": kl, "entropy": scored.entropy, "clipped_share": clipped}
-            return total.sum() / tokens, {name: term.sum().item() for name, term in terms.items()}
+            return total.sum() / tokens, (before, {name: term.sum().item() for name, term in terms.items()})
 
-        for sums in learner.backward([rows[i] for i in indices], loss, temperature=settings.temperature, entropy=True):
+        found = learner.backward([rows[i] for i in indices], loss, temperature=settings.temperature, entropy=True)
+        for index, (before, sums) in zip(indices, found, strict=True):
+            old[index] = before
             totals.update(sums)
         return learner.update(settings.lr)
 
-    size, everything = settings.minibatch_size, range(len(rows))
     norms = [update(everything[start : start + size]) for _ in range(settings.epochs) for start in everything[::size]]
     tokens = settings.epochs * sum(len(row.response) for row in rows)
     gaps = [
         abs(sampled - trained)
-        for sample, own in zip(samples, old, strict=True)
+        for index, sample in enumerate(samples)
         if not sample.swapped
-        for sampled, trained in zip(sample.sampler_logprobs, own, strict=True)
+        for sampled, trained in zip(sample.sampler_logprobs, old[index], strict=True)
     ]
     means = {name: total / tokens for name, total in totals.items() if ref or name != "kl"}
     return {**means, "sampler_gap": fmean(gaps) if gaps else None, "grad_norm": fmean(norms), "lr": settings.lr}

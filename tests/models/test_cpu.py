@@ -1,0 +1,69 @@
+"""The CPU kernels against torch's own."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from heedful.models import attention, cpu
+from heedful.models.packing import Packer, Row
+from tests import tiny
+
+
+@pytest.mark.parametrize(("length", "keys", "padding"), [(7, 7, None), (7, 7, 3), (1, 9, None), (1, 9, 4)])
+def test_unfused_attention_and_its_gradients_equal_sdpa(length, keys, padding):
+    torch.manual_seed(0)
+    states = [torch.randn(2, *shape, 8, requires_grad=True) for shape in ((6, length), (2, keys), (2, keys))]
+    sees = torch.tensor([[key <= keys - length + row for key in range(keys)] for row in range(length)])
+    sees = (sees & (torch.arange(keys) >= (padding or 0))).expand(2, 1, length, keys)
+    real = sees[0, 0].any(-1)
+
+    ours = cpu.unfused_attention(*states, sees if padding else None, 0.3)
+    theirs = scaled_dot_product_attention(*states, sees, scale=0.3, enable_gqa=True).transpose(1, 2)
+
+    assert ours.isfinite().all()
+    torch.testing.assert_close(ours[:, real], theirs[:, real])
+    torch.testing.assert_close(*(torch.autograd.grad(out[:, real].square().sum(), states) for out in (ours, theirs)))
+
+
+def test_a_model_in_bf16_is_as_near_to_fp32_with_unfused_attention_as_with_sdpa(monkeypatch):
+    network = tiny.network("qwen3")
+    rows = [Row(tuple(range(3, 30 + extra)), tuple(range(40, 60))) for extra in range(4)]
+
+    @torch.no_grad()
+    def logprobs(in_bf16):
+        with torch.autocast("cpu", enabled=in_bf16):
+            return torch.cat([scored.logprobs for scored in Packer(network, 1024).score(rows)])
+
+    exact, unfused = logprobs(False), logprobs(True)
+    monkeypatch.setattr(attention, "suits_unfused_attention", lambda *_: False)
+    fused = logprobs(True)
+    assert not torch.equal(unfused, fused)
+    assert (unfused - exact).abs().mean() < 1.5 * (fused - exact).abs().mean()
+
+
+@pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")
+@pytest.mark.parametrize(("bias", "frozen"), [(True, False), (False, False), (False, True)])
+def test_a_onednn_layer_and_its_gradients_equal_a_plain_one(monkeypatch, bias, frozen):
+    monkeypatch.setattr(cpu, "_mkl_is_slow", lambda: True)
+    torch.manual_seed(0)
+    plain = nn.Linear(192, 160, bias=bias).requires_grad_(not frozen)
+    fast = copy.deepcopy(plain)
+    cpu.speed_up_linear_layers(fast)
+    given = torch.randn(45, 3, 192).transpose(0, 1).requires_grad_()
+
+    def results(layer):
+        output = layer(given)
+        trained = [given, *(parameter for parameter in layer.parameters() if parameter.requires_grad)]
+        return (
+            output,
+            torch.autograd.grad(output.square().sum(), trained),
+            torch.autograd.grad(layer(given).sum(), trained),
+        )
+
+    with torch.profiler.profile() as profile:
+        ours = results(fast)
+    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
+    torch.testing.assert_close(ours, results(plain), atol=2e-4, rtol=1e-5)
