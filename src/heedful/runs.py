@@ -129,6 +129,10 @@ def read_run(folder: Path) -> Run:
     return Run(folder.resolve().name, stored["command"], stored["config"], records, notes, stored["packages"])
 
 
+def describe_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    return "; ".join(f"{key} was {before[key]!r} and is now {now[key]!r}" for key in now if before[key] != now[key])
+
+
 def _as_dict(record: Record) -> dict[str, Any]:
     return {part.name: getattr(record, part.name) for part in fields(record)}  # `asdict` would copy everything.
 
@@ -153,15 +157,9 @@ def _check_or_write_config(folder: Path, command: str, config: dict[str, Any], f
     stored = read_config(folder)
     before, now = {"command": stored["command"], **stored["config"]}, {"command": command, **config}
     # A setting that the stored run lacks came with a later release, and is no reason to refuse it.
-    changes = [
-        f"{key} was {before[key]!r} and is now {now[key]!r}"
-        for key in now
-        if key not in free and before.get(key, now[key]) != now[key]
-    ]
-    if changes:
+    if changes := describe_changes(now | before, {key: value for key, value in now.items() if key not in free}):
         raise HeedfulError(
-            f"{folder} holds a run with other settings: {'; '.join(changes)}. "
-            "Restore them to resume it, or choose another --out."
+            f"{folder} holds a run with other settings: {changes}. Restore them to resume it, or choose another --out."
         )
 
 

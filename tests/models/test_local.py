@@ -101,7 +101,7 @@ def test_identical_prompts_are_prefilled_once_and_a_seed_alone_decides_its_reply
     model.network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: shapes.append(inputs[0].shape))
     prompts, sampling = [Prompt.plain("go"), Prompt.plain("open the fridge")] * 4, Sampling(6, temperature=1.3)
     together = model.generate(prompts, sampling, range(8))
-    assert (shapes[0][0], shapes[1]) == (2, (8, 1))
+    assert (shapes[0][0], shapes[1][0], shapes[2]) == (1, 2, (8, 1))  # The shared opening, two prompts, eight replies.
     assert len({reply.token_ids for reply in together}) == 8
     for seed, reply in enumerate(together):
         assert model.generate([prompts[seed]], sampling, [seed])[0].token_ids == reply.token_ids

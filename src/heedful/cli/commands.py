@@ -12,6 +12,7 @@ from heedful import runs
 from heedful.cli.flags import with_flags
 from heedful.cli.inspect import inspect
 from heedful.cli.play import play
+from heedful.cli.study import study
 from heedful.jobs import collect as collecting
 from heedful.jobs import demo as demonstrating
 from heedful.jobs import probe as probing
@@ -33,6 +34,7 @@ train = App(name="train", help="Train a model, with or without the paper's metho
 app.command(train)
 app.command(inspect)
 app.command(play)
+app.command(study)
 
 
 @app.command

@@ -94,6 +94,10 @@ class Game(ABC):
         """The expert's next move, or None if it has none left."""
         raise Unsupported("This environment has no expert. Define advise() on its Game.")
 
+    def advise_for(self, task: Task) -> Advice | None:
+        """The expert's next move if `task` were the task, or None if it cannot say."""
+        return None
+
     def answer_key(self, task: Task) -> AnswerKey | None:
         """Which actions would be acceptable now if `task` were the task, given what has been seen so far.
 
@@ -164,6 +168,13 @@ class Env(ABC):
 
     def paraphrases(self, task: Task) -> Sequence[str]:
         """The same task in other words, from templates. They never use the words of a held-out type."""
+        return ()
+
+    def renamings(self, task: Task) -> Sequence[Mapping[str, str]]:
+        """Ways to turn an episode of this task into one of an invented type, each as words and their replacements.
+
+        They never use the words of a held-out type.
+        """
         return ()
 
     def crowd_paraphrases(self, task: Task) -> Sequence[str]:

@@ -55,6 +55,8 @@ class BackendSettings(LoadSettings):
     """The share of a GPU's memory that vLLM may take."""
     max_tokens: int | None = Field(default=None, ge=1)
     """The most tokens in a reply. Default: 512 for a local model; an endpoint's own limit."""
+    contrast: float = Field(default=0, ge=0)
+    """Add this many times the difference between the logits with the task and without it."""
 
 
 class EndpointSettings(Settings):
@@ -175,6 +177,8 @@ class SftConfig(SftSettings, WatchSettings, BenchSettings, LogOptions):
     def _can_evaluate(self) -> Self:
         if self.eval_splits and not self.env:
             raise ValueError("--eval-splits needs an environment. Name one with --env.")
+        if (self.relabel or self.rename or self.swaps == "decisive") and not self.env:
+            raise ValueError("--relabel, --rename and --swaps decisive need the log's environment. Name it with --env.")
         return self
 
 

@@ -1,6 +1,5 @@
 """`heedful demo`: train one small model with the floor and without, and see whether either reads its task."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +12,6 @@ from heedful.jobs.configs import CollectConfig, ProbeConfig, SftConfig
 from heedful.jobs.opening import checkpoints_of
 from heedful.jobs.output import Notes, Result, claimed, finish
 from heedful.jobs.probe import probe
-from heedful.logs import read_episodes
 from heedful.progress import notice
 from heedful.settings import Name, Settings
 
@@ -30,8 +28,7 @@ class Size(NamedTuple):
 # episodes, small batches and a far higher rate than the paper's. These were chosen on trained types alone.
 _ROOMS = {"env": "alfworld", "env_option": {"verbs": "heat,clean"}, "template": "compact"}
 _LONGEST_EPISODE = 8
-_BATCH_SIZE = 4
-_TRAINING = {"epochs": 1, "lr": 3e-4, "warmup": 0.05, "batch_size": _BATCH_SIZE, "freeze_embeddings": True}
+_TRAINING = {"epochs": 1, "lr": 3e-4, "warmup": 0.05, "batch_size": 4, "freeze_embeddings": True}
 _SIZES = {"bf16": Size(46, 60, 3), "fp32": Size(32, 42, 2)}
 
 
@@ -69,14 +66,7 @@ def _run(config: DemoConfig) -> None:
     if not log.exists():
         collecting = {"episodes": config.episodes or size.episodes, "max_steps": _LONGEST_EPISODE, "seed": config.seed}
         collect(CollectConfig.checked({**_ROOMS, **collecting, "out": log}))
-    steps = math.ceil(sum(len(episode.steps) for episode in read_episodes(log)) / _BATCH_SIZE)
-    training = {
-        **_TRAINING,
-        **common,
-        "model": config.model,
-        "log": log,
-        "save_every": math.ceil(steps / size.checkpoints),
-    }
+    training = {**_TRAINING, **common, "model": config.model, "log": log, "saves": size.checkpoints}
     probing = {**_ROOMS, **common, "probes": "swap", "limit": config.limit or size.swaps, "max_tokens": 64}
     for method in METHODS:
         notice(f"\nTeaching {config.model} to heat and to clean, in {precision}. Method: {method}")

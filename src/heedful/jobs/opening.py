@@ -67,7 +67,9 @@ def open_local(name: str, settings: BackendSettings, *, colocated: bool = False)
         return VllmModel.load(name, settings, memory_share=settings.vllm_memory, colocated=colocated)
     from heedful.models.local import LocalModel
 
-    return LocalModel.load(name, settings)
+    model = LocalModel.load(name, settings)
+    model.contrast = settings.contrast
+    return model
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from heedful.progress import notice
 from heedful.records import Record
 from heedful.settings import Settings
 
-_FREE = (
+FREE = (
     "out",
     "api_key_env",
     "judge_key_env",
@@ -77,7 +77,7 @@ class Notes:
 @contextmanager
 def claimed(folder: Path, command: str, config: Settings) -> Iterator[bool]:
     """Hold the folder, and yield whether there is work left to do."""
-    with runs.claim(folder, command, _stored(config), _FREE):
+    with runs.claim(folder, command, _stored(config), FREE):
         if finished := runs.is_finished(folder):
             notice(f"{folder} already holds this run, so its results are shown. To run again, choose another --out.")
         yield not finished
@@ -95,22 +95,26 @@ def _stored(config: Settings) -> dict[str, Any]:
     """The config without secrets, and with fingerprints of its inputs, so that a changed file is a changed config."""
     values = config.model_dump(mode="json")
     for key, value in list(values.items()):
-        if key.endswith("base_url") and value:
-            values[key] = public_url(value)
-        elif key == "extra_body":
-            values[key] = _without_secrets(value)
-        elif key in _INPUT_FILES and value and Path(value).is_file():
+        values[key] = without_secrets(key, value)
+        if key in _INPUT_FILES and value and Path(value).is_file():
             values[f"{key}_fingerprint"] = _file_fingerprint(Path(value))
         elif key in ("model", "reference") and value and not values.get("base_url") and Path(value).is_dir():
             values[f"{key}_fingerprint"] = _weights_fingerprint(Path(value))
     return values
 
 
-def _without_secrets(value: Any) -> Any:
+def without_secrets(key: str, value: Any) -> Any:
+    """A setting as it may be stored."""
+    if key.endswith("base_url") and value:
+        return public_url(value)
+    return _masked(value) if key == "extra_body" else value
+
+
+def _masked(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
+        return [_masked(item) for item in value]
     if isinstance(value, dict):
-        return {key: "[hidden]" if _SECRET.search(key) else _without_secrets(item) for key, item in value.items()}
+        return {key: "[hidden]" if _SECRET.search(key) else _masked(item) for key, item in value.items()}
     return value
 
 

@@ -16,8 +16,8 @@ from heedful.logs import read_episodes
 from heedful.models.loading import choose_device
 from heedful.perturb.neighbours import distinct, require_two_goals
 from heedful.progress import notice
-from heedful.records import Episode, Record
-from heedful.train import methods
+from heedful.records import Episode, Record, Task
+from heedful.train import counterfactuals, methods
 from heedful.train.grpo import Arena, run_grpo
 from heedful.train.journal import Journal, discard_state
 from heedful.train.learner import Learner, Scorer
@@ -86,14 +86,30 @@ def _method(
     samples = samples_of(episodes)
     if not samples:
         raise HeedfulError(f"{config.log} has no step to train on. `heedful inspect` shows how it was read.")
+    is_decisive = config.method == "tpnll" and config.swaps == "decisive"
+    needs_env = is_decisive or config.relabel or config.rename or config.method in ("augment", "coin")
+    env = None
+    if needs_env:
+        env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
+    added = []
+    if env and config.relabel:
+        added += counterfactuals.relabelled(env, episodes, config.relabel, config.seed)
+    if env and config.rename:
+        added += counterfactuals.renamed(env, samples + added, config.rename, config.seed)
     if config.method == "plain":
-        return methods.Plain(samples)
+        return methods.Plain(samples + added)
     if config.method == "tpnll":
-        swaps = draw_swaps(samples, config.neighbours, config.seed)
-        return methods.TaskPerturbed(samples, [task.text for task in swaps], config.floor_weight)
+        swaps: Sequence[Task | None] = (
+            counterfactuals.decisive_swaps(env, episodes, config.seed)
+            if env and is_decisive
+            else draw_swaps(samples, config.neighbours, config.seed)
+        )
+        texts = [task.text if task else None for task in swaps] + [None] * len(added)
+        options = config.floor_restate, config.floor_margin, config.floor_gradient_bound
+        return methods.TaskPerturbed(samples + added, texts, config.floor_weight, [], *options)
 
+    samples += added
     tasks = {episode.task.text: episode.task for episode in episodes}
-    env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
     rewriter = rewriter_for(env, config, notes, held)
     paraphrases = ranks.on_first(lambda: rewriter.paraphrases(tasks.values(), config.paraphrases))
     if len(paraphrases) < len(tasks):

@@ -1,6 +1,7 @@
-"""Batched decoding. Identical prompts are prefilled once, and a finished reply leaves the batch."""
+"""Batched decoding. What the prompts share is prefilled once, and a finished reply leaves the batch."""
 
 import inspect
+import math
 import random
 import re
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from heedful.models.packing import longest_in_tree, shared_length
 from heedful.prompts.tokens import Codec
 
 _MOST_ROWS = 64
+_PLAUSIBLE = 0.01
 _OPEN_THOUGHT = re.compile(r"<think(?:ing)?>(?!.*</think)", re.S)
 
 
@@ -26,6 +29,8 @@ class Draft:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     ended: bool = False
+    taskless: tuple[int, ...] = ()
+    """The prompt without its task, to contrast the logits with."""
 
 
 def batches(drafts: Sequence[Draft], token_budget: int) -> Iterator[list[Draft]]:
@@ -40,30 +45,67 @@ def batches(drafts: Sequence[Draft], token_budget: int) -> Iterator[list[Draft]]
         yield batch
 
 
+class _Stream:
+    """A batch of sequences with their cache. `logits` [row, vocabulary] are those of each one's next token."""
+
+    def __init__(self, network: Any, prompts: Sequence[tuple[int, ...]]) -> None:
+        self._network, self._device = network, network.device
+        self._accepts = inspect.signature(network.forward).parameters
+        self._cache_name = next(
+            (n for n in ("cache", "past_key_values", "cache_params") if n in self._accepts), "cache"
+        )
+        self._cache: Any = None
+        distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
+        # The padding then lies between the opening and the rest, which only full attention can skip.
+        shared = 0
+        if len(distinct) > 1 and longest_in_tree(network) == math.inf:
+            shared = min(shared_length(min(distinct), max(distinct)), min(map(len, distinct)) - 1)
+        self._mask = torch.ones(1 if shared else len(distinct), 0, dtype=torch.long, device=self._device)
+        if shared:
+            self._feed([prompts[0][:shared]], [[1] * shared])
+            self._select([0] * len(distinct))
+        width = max(map(len, distinct))
+        self._feed(
+            [(0,) * (width - len(prompt)) + prompt[shared:] for prompt in distinct],
+            [[0] * (width - len(prompt)) + [1] * (len(prompt) - shared) for prompt in distinct],
+        )
+        self._rows = [distinct[prompt] for prompt in prompts]
+        self.logits: Tensor = self.logits[self._rows]
+
+    def extend(self, going: Sequence[int], tokens: Sequence[int], visible: Sequence[bool]) -> None:
+        """Keep the rows that are `going`, and add a token to each. Later tokens read only the `visible` ones."""
+        self._select([self._rows[row] for row in going])
+        self._feed([[token] for token in tokens], [[int(flag)] for flag in visible])
+        self._rows = list(range(len(going)))
+
+    def _select(self, rows: list[int]) -> None:
+        if rows != list(range(len(self._mask))):
+            self._cache.reorder_cache(torch.tensor(rows, device=self._device))
+            self._mask = self._mask[rows]
+
+    def _feed(self, tokens: Sequence[Sequence[int]], mask: Sequence[Sequence[int]]) -> None:
+        self._mask = torch.cat([self._mask, torch.tensor(mask, device=self._device)], dim=1)
+        positions = (self._mask.cumsum(-1) - 1).clamp(min=0)[:, -len(tokens[0]) :]
+        optional = {"position_ids": positions, "logits_to_keep": 1, self._cache_name: self._cache}
+        given = {name: value for name, value in optional.items() if name in self._accepts}
+        inputs = torch.tensor(tokens, device=self._device)
+        output = self._network(input_ids=inputs, attention_mask=self._mask, use_cache=True, **given)
+        self.logits, self._cache = output.logits[:, -1].float(), output[self._cache_name]
+
+
 @torch.no_grad()
-def decode(network: Any, codec: Codec, drafts: Sequence[Draft], temperature: float, stop: Sequence[str]) -> None:
+def decode(
+    network: Any, codec: Codec, drafts: Sequence[Draft], temperature: float, stop: Sequence[str], contrast: float = 0
+) -> None:
     """Extend each draft until it ends or reaches its length."""
-    device = network.device
-    accepts = inspect.signature(network.forward).parameters
-    cache_name = next((name for name in ("cache", "past_key_values", "cache_params") if name in accepts), "cache")
-
-    def forward(tokens: Tensor, mask: Tensor, cache: Any) -> tuple[Tensor, Any]:
-        positions = (mask.cumsum(-1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        optional = {"position_ids": positions, "logits_to_keep": 1, cache_name: cache}
-        given = {name: value for name, value in optional.items() if name in accepts}
-        output = network(input_ids=tokens, attention_mask=mask, use_cache=True, **given)
-        return output.logits[:, -1].float(), output[cache_name]
-
-    prompts = {prompt: row for row, prompt in enumerate(dict.fromkeys(draft.prompt for draft in drafts))}
-    width = max(map(len, prompts))
-    tokens = torch.tensor([(0,) * (width - len(prompt)) + prompt for prompt in prompts], device=device)
-    mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts], device=device)
-    logits, cache = forward(tokens, mask, None)
-
     live = list(drafts)
-    rows = [prompts[draft.prompt] for draft in live]
-    logits = logits[rows]
+    stream = _Stream(network, [draft.prompt for draft in live])
+    taskless = _Stream(network, [draft.taskless for draft in live]) if contrast else None
     while True:
+        logits = stream.logits
+        if taskless:
+            weights = [0 if _is_restating(draft, codec) else contrast for draft in live]
+            logits = _contrasted(logits, taskless.logits, weights)
         chosen, logprobs = _choose(logits, temperature, live)
         for draft, token, logprob in zip(live, chosen, logprobs, strict=True):
             draft.tokens.append(token)
@@ -72,12 +114,21 @@ def decode(network: Any, codec: Codec, drafts: Sequence[Draft], temperature: flo
         going = [i for i, draft in enumerate(live) if not draft.ended and len(draft.tokens) < draft.max_tokens]
         if not going:
             return
-        live, rows = [live[i] for i in going], [rows[i] for i in going]
-        if rows != list(range(len(mask))):
-            cache.reorder_cache(torch.tensor(rows, device=device))
-        mask = torch.nn.functional.pad(mask[rows], (0, 1), value=1)
-        logits, cache = forward(torch.tensor([draft.tokens[-1:] for draft in live], device=device), mask, cache)
-        rows = list(range(len(live)))
+        live, tokens = [live[i] for i in going], [chosen[i] for i in going]
+        stream.extend(going, tokens, [True] * len(live))
+        if taskless:
+            taskless.extend(going, tokens, [len(d.tokens) <= 2 or not _is_restating(d, codec) for d in live])
+
+
+def _is_restating(draft: Draft, codec: Codec) -> bool:
+    text = codec.decode(draft.tokens)
+    return "\n" not in text and "Task:".startswith(text[:5])
+
+
+def _contrasted(logits: Tensor, taskless: Tensor, weights: Sequence[float]) -> Tensor:
+    """Push away from what would be written without the task, among the tokens that are plausible with it."""
+    pushed = logits + logits.new_tensor(weights)[:, None] * (logits - taskless)
+    return pushed.masked_fill(logits < logits.amax(-1, keepdim=True) + math.log(_PLAUSIBLE), -torch.inf)
 
 
 def _choose(logits: Tensor, temperature: float, drafts: Sequence[Draft]) -> tuple[list[int], list[float]]:

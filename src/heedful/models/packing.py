@@ -52,7 +52,7 @@ class Packer:
         self.token_budget = token_budget
         self._inner = network.get_base_model() if hasattr(network, "get_base_model") else network
         self._accepts = inspect.signature(self._inner.forward).parameters
-        self._longest_in_tree = _longest_in_tree(self._inner)
+        self._longest_in_tree = longest_in_tree(self._inner)
 
     def micro_batches(self, rows: Sequence[Row]) -> list[list[int]]:
         """The rows' indices in groups whose trees fit the token budget. Rows that start alike stay together."""
@@ -61,7 +61,7 @@ class Packer:
         size = longest = 0
         for inputs, index in sorted((row.inputs, index) for index, row in enumerate(rows)):
             alone = bool(rows[index].hidden) or len(inputs) > self._longest_in_tree
-            size += len(inputs) - _shared_length(previous or (), inputs)
+            size += len(inputs) - shared_length(previous or (), inputs)
             longest = max(longest, len(inputs))
             if previous is None or alone or not self._fits(size, longest * (len(batches[-1]) + 1)):
                 batches.append([])
@@ -111,7 +111,7 @@ class Packer:
         ]
 
 
-def _longest_in_tree(network: Any) -> float:
+def longest_in_tree(network: Any) -> float:
     """Recurrent and convolutional layers would mix the samples of a tree, and its paths know no sliding window."""
     config = network.config.get_text_config()
     only_attention = set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
@@ -120,7 +120,7 @@ def _longest_in_tree(network: Any) -> float:
     return getattr(config, "sliding_window", None) or float("inf")
 
 
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
 
@@ -133,7 +133,7 @@ def _tree(sequences: Sequence[tuple[int, ...]]) -> tuple[list[int], list[int], l
     previous: tuple[int, ...] = ()
     path: list[int] = []
     for sequence, index in sorted((sequence, index) for index, sequence in enumerate(sequences)):
-        shared = _shared_length(previous, sequence)
+        shared = shared_length(previous, sequence)
         path = path[:shared] + list(range(len(tokens), len(tokens) + len(sequence) - shared))
         tokens += sequence[shared:]
         positions += range(shared, len(sequence))

@@ -8,11 +8,12 @@ from typing import Any
 
 from heedful.envs import AnswerKey, Env, Fact
 from heedful.perturb.neighbours import distinct, nearest, similar
+from heedful.perturb.swaps import swaps_at
 from heedful.progress import progress
 from heedful.prompts import Template
 from heedful.records import Episode, Prompt, Record, Region, Step, Task, normalise
 from heedful.rollout import Turn, expert_policy, play
-from heedful.seeds import rng, shuffled
+from heedful.seeds import rng
 
 _LONGEST_OBSERVATION = 1000
 
@@ -129,14 +130,9 @@ def _only(action: str) -> AnswerKey:
 
 
 def _changes(turn: Turn, action: str, tasks: Iterable[Task], seed: int) -> list[Change]:
-    """One swap of each kind, among those under which `action` is not known to be acceptable."""
-    found: dict[tuple[str, bool], Change] = {}
-    for task in shuffled(tasks, rng(seed, "swap", turn.episode, turn.number)):
-        key = turn.game.answer_key(task)
-        if key is None or (mark := key.marks(action)):
-            continue
-        kind = (turn.game.what_changed(task, action), mark is False)
-        if kind not in found:
-            verified_by, fact = ("expert", turn.game.fact(task, action)) if mark is False else (None, None)
-            found[kind] = Change(task.text, key, kind[0], verified_by, fact)
-    return list(found.values())
+    return [
+        Change(swap.task.text, swap.key, swap.changed, "expert", turn.game.fact(swap.task, action))
+        if swap.decisive
+        else Change(swap.task.text, swap.key, swap.changed)
+        for swap in swaps_at(turn.game, action, tasks, rng(seed, "swap", turn.episode, turn.number))
+    ]

@@ -62,6 +62,15 @@ def parse_response(text: str, tool_calls: Sequence[ToolCall] = (), *, bare: bool
     )
 
 
+def restated(response: Response, task: str) -> Response:
+    """The same response, with another task in its restatement if it has one."""
+    if not (response.restatement and response.restatement_span):
+        return response
+    start, end = response.restatement_span
+    field = response.text[start:end].replace(response.restatement, " ".join(task.split()), 1)
+    return parse_response(response.text[:start] + field + response.text[end:], response.tool_calls)
+
+
 def is_bare(response: Response) -> bool:
     """Whether a reply was read with `bare`, as other replies to the same prompt then should be."""
     return response.parsed and not parse_response(response.text, response.tool_calls).parsed

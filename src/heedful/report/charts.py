@@ -56,61 +56,92 @@ class Line:
 def lines(series: Sequence[Line], axis: str, percent: bool = False, whole_range: bool = False) -> str:
     """Lines with their intervals as bands. `whole_range` shows all of 0 to 100%."""
     with _axes(left=0.16, bottom=0.19) as axes:
-        for line in series:
-            value, low, high = _arrays(list(line.points.values()))
-            if None in line.points:
-                axes.axhline(value[0], color=line.colour, linestyle=":", linewidth=1.6)
-                if math.isfinite(low[0] + high[0]):
-                    axes.axhspan(low[0], high[0], color=line.colour, alpha=0.1, linewidth=0)
-                continue
-            steps = np.array(list(line.points))
-            marker = "o" if len(steps) <= _MOST_MARKERS else ""
-            style = "--" if line.dashed else "-"
-            axes.plot(steps, value, style, color=line.colour, marker=marker, markersize=3.5, linewidth=1.6)
-            if len(steps) == 1:
-                axes.vlines(steps, low, high, color=line.colour, linewidth=1.2)
-            elif np.isfinite(low).any():
-                axes.fill_between(steps, low, high, color=line.colour, alpha=0.14, linewidth=0)
-        axes.set_xlabel(axis)
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-        _scale(axes.yaxis, percent)
-        if whole_range:
-            axes.set_ylim(-0.03, 1.03)
+        draw_lines(axes, series, axis, percent, whole_range)
         return _uri(axes)
+
+
+def draw_lines(axes: Axes, series: Sequence[Line], axis: str, percent: bool, whole_range: bool) -> None:
+    for line in series:
+        value, low, high = _arrays(list(line.points.values()))
+        if None in line.points:
+            axes.axhline(value[0], color=line.colour, linestyle=":", linewidth=1.6)
+            if math.isfinite(low[0] + high[0]):
+                axes.axhspan(low[0], high[0], color=line.colour, alpha=0.1, linewidth=0)
+            continue
+        steps = np.array(list(line.points))
+        marker = "o" if len(steps) <= _MOST_MARKERS else ""
+        style = "--" if line.dashed else "-"
+        axes.plot(steps, value, style, color=line.colour, marker=marker, markersize=3.5, linewidth=1.6)
+        if len(steps) == 1:
+            axes.vlines(steps, low, high, color=line.colour, linewidth=1.2)
+        elif np.isfinite(low).any():
+            axes.fill_between(steps, low, high, color=line.colour, alpha=0.14, linewidth=0)
+    axes.set_xlabel(axis)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    _scale(axes.yaxis, percent)
+    if whole_range:
+        axes.set_ylim(-0.03, 1.03)
 
 
 def bars(labels: Sequence[str], series: Sequence[tuple[str, Sequence[Estimate]]], percent: bool, whole: bool) -> str:
     """A group of bars with whiskers for each label. A series is a colour and one estimate for each label."""
     with _axes(left=0.36, bottom=0.11) as axes:
-        height = min(0.7 / len(series), 0.4)
-        for index, (colour, estimates) in enumerate(series):
-            value, low, high = _arrays(estimates)
-            places = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * height
-            axes.barh(places, np.nan_to_num(value), height * 0.88, color=colour, alpha=0.85)
-            axes.hlines(places, low, high, color="#1c2430", linewidth=1)
-            # A missing bar must not read as a bar of length zero.
-            for place in places[np.isnan(value)]:
-                axes.text(0.02, place, "n/a", color=colour, va="center", transform=axes.get_yaxis_transform())
-        _label_rows(axes, labels, percent, whole)
+        draw_bars(axes, labels, series, percent, whole)
         return _uri(axes)
+
+
+def draw_bars(
+    axes: Axes, labels: Sequence[str], series: Sequence[tuple[str, Sequence[Estimate]]], percent: bool, whole: bool
+) -> None:
+    height = min(0.7 / len(series), 0.4)
+    for index, (colour, estimates) in enumerate(series):
+        value, low, high = _arrays(estimates)
+        places = np.arange(len(labels)) + (index - (len(series) - 1) / 2) * height
+        axes.barh(places, np.nan_to_num(value), height * 0.88, color=colour, alpha=0.85)
+        axes.hlines(places, low, high, color="#1c2430", linewidth=1)
+        # A missing bar must not read as a bar of length zero.
+        for place in places[np.isnan(value)]:
+            axes.text(0.02, place, "n/a", color=colour, va="center", transform=axes.get_yaxis_transform())
+    _label_rows(axes, labels, percent, whole)
 
 
 def stacks(rows: Mapping[str, Sequence[float]], colours: Sequence[str]) -> str:
     """One bar for each row, divided into shares that sum to 1."""
     with _axes(left=0.36, bottom=0.11) as axes:
-        shares = np.array(list(rows.values()))
-        for share, end, colour in zip(shares.T, shares.cumsum(axis=1).T, colours, strict=True):
-            axes.barh(range(len(rows)), share, 0.4, left=end - share, color=colour)
-        _label_rows(axes, list(rows), percent=True, whole=True)
+        draw_stacks(axes, rows, colours)
         return _uri(axes)
+
+
+def draw_stacks(axes: Axes, rows: Mapping[str, Sequence[float]], colours: Sequence[str]) -> None:
+    shares = np.array(list(rows.values()))
+    for share, end, colour in zip(shares.T, shares.cumsum(axis=1).T, colours, strict=True):
+        axes.barh(range(len(rows)), share, 0.4, left=end - share, color=colour)
+    _label_rows(axes, list(rows), percent=True, whole=True)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """The user's matplotlibrc plays no part."""
+    with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+        # The browser draws the text, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def as_svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return re.sub(r"\s+", " ", text.getvalue()[text.getvalue().index("<svg") :])
+
+
+def as_uri(svg: str) -> str:
+    return "data:image/svg+xml," + quote(svg, safe=" =:/;,()")
 
 
 @contextmanager
 def _axes(left: float, bottom: float) -> Iterator[Axes]:
-    """Margins are fixed, as a layout engine would draw every chart twice. The user's matplotlibrc plays no part."""
-    with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
-        # The browser draws the text, with fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    """Margins are fixed, as a layout engine would draw every chart twice."""
+    with styled():
         yield Figure(figsize=_SIZE).add_axes((left, bottom, 0.94 - left, 0.97 - bottom))
 
 
@@ -136,9 +167,5 @@ def _arrays(estimates: Sequence[Estimate]) -> list[np.ndarray]:
 
 
 def _uri(axes: Axes) -> str:
-    text = io.StringIO()
-    figure = axes.figure
-    assert isinstance(figure, Figure)
-    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    svg = re.sub(r"\s+", " ", text.getvalue()[text.getvalue().index("<svg") :])
-    return "data:image/svg+xml," + quote(svg, safe=" =:/;,()")
+    assert isinstance(axes.figure, Figure)
+    return as_uri(as_svg(axes.figure))

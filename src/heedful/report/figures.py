@@ -12,9 +12,9 @@ from heedful.report.glossary import REGIONS, UPDATES, describe, title
 from heedful.report.intervals import Estimate
 from heedful.report.subjects import Subject, metric_names
 
-_COLOURS = ("#2f6db5", "#d9772b", "#2a9078", "#a455a8", "#b8454f", "#7d8590", "#8f8a1f", "#3aa6c9")
-_REGION_COLOURS = dict(zip(REGIONS, ("#1c2430", "#c9a227", "#c2456b", "#5aa9a0", "#a9b0b9"), strict=True))
-_LABEL_COLOURS = {
+COLOURS = ("#2f6db5", "#d9772b", "#2a9078", "#a455a8", "#b8454f", "#7d8590", "#8f8a1f", "#3aa6c9")
+REGION_COLOURS = dict(zip(REGIONS, ("#1c2430", "#c9a227", "#c2456b", "#5aa9a0", "#a9b0b9"), strict=True))
+LABEL_COLOURS = {
     "exact": "#8c2f39",
     "partial": "#dd9a8f",
     "wrong": "#5aa9a0",
@@ -64,7 +64,7 @@ class Panel:
 
 
 def colours(subjects: Sequence[Subject]) -> dict[str, str]:
-    return {subject.name: _COLOURS[index % len(_COLOURS)] for index, subject in enumerate(subjects)}
+    return {subject.name: COLOURS[index % len(COLOURS)] for index, subject in enumerate(subjects)}
 
 
 def probe_panels(subjects: Sequence[Subject]) -> list[Panel]:
@@ -136,27 +136,30 @@ def _bars(subjects: Sequence[Subject], heading: str, caption: str, rows: dict[st
     return Panel(heading, caption, image, _legend(subjects, having), source)
 
 
+def label_shares(subject: Subject) -> dict[str, float]:
+    """The share of each of the judge's labels, if there are any."""
+    labels = [record.details.get("label") for record in subject.records("reconstruction")]
+    counts = Counter(label if label in LABEL_COLOURS else "no label" for label in labels)
+    return {label: counts[label] / len(labels) for label in LABEL_COLOURS if labels}
+
+
 def _judge_labels(subjects: Sequence[Subject]) -> Panel:
-    rows = {}
-    for subject in subjects:
-        if labels := [record.details.get("label") for record in subject.records("reconstruction")]:
-            counts = Counter(label if label in _LABEL_COLOURS else "no label" for label in labels)
-            rows[subject.name] = [counts[label] / len(labels) for label in _LABEL_COLOURS]
+    rows = {subject.name: [*shares.values()] for subject in subjects if (shares := label_shares(subject))}
     caption = "How closely the reply to a corrupted task attempts the original."
-    return Panel("Judge's labels", caption, charts.stacks(rows, [*_LABEL_COLOURS.values()]), _LABEL_COLOURS, "Figure 3")
+    return Panel("Judge's labels", caption, charts.stacks(rows, [*LABEL_COLOURS.values()]), LABEL_COLOURS, "Figure 3")
 
 
 def _layers(subjects: Sequence[Subject]) -> Iterator[Panel]:
     for subject in subjects:
         profiles = [layers for record in subject.records("attention") if (layers := record.details.get("layers"))]
         series = []
-        for region, colour in _REGION_COLOURS.items():
+        for region, colour in REGION_COLOURS.items():
             masses = np.array([profile[region] for profile in profiles if region in profile], dtype=float)
             if masses.size and len(masses := masses[np.isfinite(masses).all(axis=1)]):
                 series.append(Line(colour, {layer: _point(mass) for layer, mass in enumerate(masses.mean(axis=0))}))
         if series:
             heading = "Attention by layer" + (f": {subject.name}" if len(subjects) > 1 else "")
-            legend = {REGIONS[region]: colour for region, colour in _REGION_COLOURS.items()}
+            legend = {REGIONS[region]: colour for region, colour in REGION_COLOURS.items()}
             caption = "Each region's mean share in each layer, at the last checkpoint."
             yield Panel(heading, caption, charts.lines(series, "layer", percent=True), legend)
 

@@ -19,10 +19,9 @@ def write_report(runs: Sequence[Run], path: Path) -> None:
     write_page(gather(runs), path)
 
 
-def write_page(subjects: list[Subject], path: Path) -> None:
+def render(template: str, **values: object) -> str:
+    """A page from one of the package's templates. Every text in `values` is escaped."""
     import jinja2
-
-    from heedful.report import figures
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("heedful.report"),
@@ -34,8 +33,15 @@ def write_page(subjects: list[Subject], path: Path) -> None:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(clip=cases.clip, flatten=tables.flatten, counted=counted)
+    return environment.get_template(template).render(values)
+
+
+def write_page(subjects: list[Subject], path: Path) -> None:
+    from heedful.report import figures
+
     comparisons = compare(subjects)
-    html = environment.get_template("page.html").render(
+    html = render(
+        "page.html",
         subjects=subjects,
         comparisons=comparisons,
         colours=figures.colours(subjects),

@@ -58,7 +58,7 @@ def run_grpo(arena: Arena, reference: Scorer | None, settings: GrpoSettings, jou
                 **optimise(learner, reference, samples, settings),
             }
             kept = episodes if step + 1 == settings.steps else []
-            journal.advance(values, kept, last=settings.steps, every=settings.save_every or 20)
+            journal.advance(values, kept, last=settings.steps, every=settings.steps_between_saves(settings.steps, 20))
             advance(1)
     journal.finish()
 

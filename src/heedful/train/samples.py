@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from heedful.errors import HeedfulError
 from heedful.models.packing import Row
 from heedful.perturb.neighbours import nearest, require_two_goals
+from heedful.prompts.responses import restated
 from heedful.prompts.tokens import Codec, TooLong
 from heedful.records import Episode, Prompt, Step, Task
 from heedful.seeds import rng
@@ -25,10 +26,10 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """A sample under one or more prompts. `floor_positions` are the response's, less its restatement (§10)."""
+    """A sample under one or more prompts. `floor_positions` are each row's response's, less its restatement (§10)."""
 
     rows: tuple[Row, ...]
-    floor_positions: list[int]
+    floor_positions: tuple[list[int], ...]
     shortened: bool
 
 
@@ -56,16 +57,18 @@ def draw_swaps(samples: Sequence[Sample], neighbours: int, seed: int) -> list[Ta
     return [rng(seed, "swap", index).choice(near[sample.task.text]) for index, sample in enumerate(samples)]
 
 
-def encode(codec: Codec, sample: Sample, *tasks: str | None) -> Encoded:
+def encode(codec: Codec, sample: Sample, *tasks: str | None, restate: bool = False) -> Encoded:
     """The sample's response under each task; None is its own. All keep the same history, so only the task differs."""
-    response = codec.encode_response(sample.step.response)
+    own = sample.step.response
+    responses = [codec.encode_response(restated(own, task) if task and restate else own) for task in tasks]
+    longest = max(len(response.ids) for response in responses)
     prompts: list[Prompt] = [sample.step.prompt.with_task(task) if task else sample.step.prompt for task in tasks]
     try:
-        fitted = [codec.encode_prompt(prompt, len(response.ids)) for prompt in prompts]
+        fitted = [codec.encode_prompt(prompt, longest) for prompt in prompts]
     except TooLong as error:
         raise HeedfulError(f"Cannot train on {sample.name}: {error}") from error
     if shortened := any(prompt.shortened for prompt in fitted):
         dropped = max(max(set(sample.step.prompt.turns) - set(fit.prompt.turns)) for fit in fitted if fit.shortened)
-        fitted = [codec.encode_prompt(prompt.after_turn(dropped), len(response.ids)) for prompt in prompts]
-    rows = tuple(Row(prompt.ids, response.ids, sample.name) for prompt in fitted)
-    return Encoded(rows, response.beyond_restatement, shortened)
+        fitted = [codec.encode_prompt(prompt.after_turn(dropped), longest) for prompt in prompts]
+    rows = tuple(Row(prompt.ids, response.ids, sample.name) for prompt, response in zip(fitted, responses, strict=True))
+    return Encoded(rows, tuple(response.beyond_restatement for response in responses), shortened)

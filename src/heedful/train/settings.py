@@ -1,5 +1,6 @@
 """The training loops' settings. Defaults are the paper's (§6.1, §8.2), else those of the work it builds on."""
 
+import math
 from typing import Literal
 
 from pydantic import Field
@@ -25,6 +26,11 @@ class TrainSettings(LoadSettings):
     """Recompute activations to save memory. Default: on for GPUs."""
     save_every: int | None = Field(default=None, ge=1)
     """Steps between checkpoints. Default: an epoch of SFT, 20 steps of GRPO."""
+    saves: int | None = Field(default=None, ge=1)
+    """In place of --save-every: this many checkpoints, evenly spaced."""
+
+    def steps_between_saves(self, steps: int, default: int) -> int:
+        return self.save_every or (math.ceil(steps / self.saves) if self.saves else default)
 
 
 class SftSettings(TrainSettings):
@@ -42,6 +48,18 @@ class SftSettings(TrainSettings):
     """λ, the weight of the floor."""
     reference: Name | None = None
     """The model that sets the floor. Default: the starting model."""
+    swaps: Literal["nearest", "decisive"] = "nearest"
+    """The floor's swaps. `decisive` takes only those that rule the action out, evenly over what they change."""
+    floor_restate: bool = False
+    """Under a swap, the response restates the swapped task, so that the model cannot read the original there."""
+    floor_margin: float | None = None
+    """The least that the floor asks of the log ratio, whatever the reference's is."""
+    floor_gradient_bound: float | None = Field(default=None, gt=0)
+    """The most by which the floor's logarithm may multiply the gradient of an NLL."""
+    relabel: float = Field(default=0, ge=0, le=1)
+    """Also train on this share of the steps under another task, with the expert's response to it. Needs --env."""
+    rename: int = Field(default=0, ge=0)
+    """Also train on this many copies of the steps around a task's verb, each with an invented verb and appliance."""
 
 
 class GrpoSettings(TrainSettings):

@@ -38,7 +38,7 @@ def run_sft(method: Plain, settings: SftSettings, journal: Journal) -> None:
                     for sample, measured in zip(samples, outcome.samples, strict=True)
                     if epoch == settings.epochs - 1
                 ]
-                journal.advance(values, records, last=last, every=settings.save_every or steps_per_epoch)
+                journal.advance(values, records, last=last, every=settings.steps_between_saves(last, steps_per_epoch))
                 advance(1)
     journal.finish()
 

@@ -10,6 +10,7 @@ from heedful.envs.alfworld.game import AlfGame
 from heedful.envs.alfworld.generate import GeneratedRooms
 from heedful.envs.alfworld.goals import TRAINED, Goal
 from heedful.envs.alfworld.official import OfficialGames
+from heedful.envs.alfworld.splits import SPLITS, Splits
 from heedful.envs.base import Env
 from heedful.errors import HeedfulError, unknown
 from heedful.prompts import COMPACT, Template
@@ -30,19 +31,17 @@ FULL = Template(
 class AlfWorld(Env):
     """The official games under `data`, or without it, generated rooms.
 
-    `verbs`, such as `heat,clean`, keeps only those of the trained types. The held-out types stay.
+    `verbs`, such as `heat,clean`, keeps only those of the trained types. The held-out types stay. For tuning,
+    `hold_out`, such as `clean`, makes a trained type the only held-out one.
     """
 
     name = "alfworld"
     templates: ClassVar[Mapping[str, Template]] = {"full": FULL, "compact": COMPACT}
     capacity = 4096
 
-    def __init__(self, data: Path | None = None, verbs: str = ",".join(TRAINED)) -> None:
+    def __init__(self, data: Path | None = None, verbs: str = ",".join(TRAINED), hold_out: str = "") -> None:
         super().__init__(data)
-        chosen = {verb.strip() for verb in verbs.split(",")}
-        if strange := chosen - set(TRAINED):
-            raise unknown("trained verb", min(strange), TRAINED)
-        self._left_out = set(TRAINED) - chosen
+        self._splits = Splits(verbs, hold_out)
         self._games = GeneratedRooms() if data is None else OfficialGames(Path(data))
         self._ids: dict[str, tuple[str, ...]] = {}
 
@@ -52,14 +51,16 @@ class AlfWorld(Env):
                 raise HeedfulError(f"Only the official games have the split {split!r}. Pass --data, or use id or ood.")
             raise unknown("split", split, self._games.splits)
         if split not in self._ids:
-            self._ids[split] = tuple(filter(self._is_kept, self._games.ids(split)))
+            verbs, source = self._splits.verbs(split), self._splits.source(split)
+            ids, is_whole = self._games.ids(source), set(verbs) == set(SPLITS[source][1])
+            self._ids[split] = tuple(i for i in ids if is_whole or self.task(i).facets["verb"] in verbs)
         return self._ids[split]
 
     def start(self, task_id: str) -> AlfGame:
-        return AlfGame(*self._games.load(task_id))
+        return AlfGame(*self._games.load(task_id), self._splits)
 
     def task(self, task_id: str) -> Task:
-        return self._games.task(task_id)
+        return self._splits.marked(self._games.task(task_id))
 
     def corrupt(self, task: Task, rng: random.Random) -> str | None:
         goal = Goal.of(task)
@@ -69,12 +70,13 @@ class AlfWorld(Env):
         goal = Goal.of(task)
         return [text for text in wording.paraphrases(goal) if text != task.text] if goal else ()
 
+    def renamings(self, task: Task) -> Sequence[Mapping[str, str]]:
+        goal = Goal.of(task)
+        return wording.renamings(goal.verb) if goal else ()
+
     def crowd_paraphrases(self, task: Task) -> Sequence[str]:
         """The descriptions that ALFRED's crowd workers wrote for this very game."""
         return self._games.descriptions(task.id)
 
     def describe(self) -> Mapping[str, Any]:
         return {"games": "generated" if self.data is None else "official"}
-
-    def _is_kept(self, task_id: str) -> bool:
-        return not self._left_out or self.task(task_id).facets["verb"] not in self._left_out

@@ -8,18 +8,19 @@ from heedful.envs.alfworld import wording
 from heedful.envs.alfworld.engine import BANNER, REFUSAL, Engine
 from heedful.envs.alfworld.expert import Expert, Memory
 from heedful.envs.alfworld.goals import APPLIANCES, Goal
-from heedful.envs.alfworld.official import SPLITS
+from heedful.envs.alfworld.splits import Splits
 from heedful.envs.base import Advice, AnswerKey, Fact, Game, Observation
-from heedful.errors import HeedfulError, unknown
+from heedful.errors import HeedfulError
 from heedful.records import Task
 
 
 class AlfGame(Game):
     """As in the official engine, play can go on after a win, and can undo it."""
 
-    def __init__(self, engine: Engine, task: Task) -> None:
+    def __init__(self, engine: Engine, task: Task, splits: Splits | None = None) -> None:
         self.engine = engine
-        self.task = task
+        self._splits = splits or Splits()
+        self.task = self._splits.marked(task)
         self.goal = _goal(task)
         self.state = engine.room.start
         self.memory = Memory().after(("go", "", None), self.state, engine.here(self.state))
@@ -51,7 +52,10 @@ class AlfGame(Game):
         return {"current_observation": self.observation.text.removeprefix(BANNER), "admissible_actions": actions}
 
     def advise(self) -> Advice | None:
-        expert = self._expert(self.goal)
+        return self.advise_for(self.task)
+
+    def advise_for(self, task: Task) -> Advice | None:
+        expert = self._expert(_goal(task))
         return expert.advice() if expert else None
 
     def answer_key(self, task: Task) -> AnswerKey | None:
@@ -62,11 +66,10 @@ class AlfGame(Game):
         return AnswerKey(expert.acceptable(), complete=True) if expert else None
 
     def alternatives(self, split: str) -> Sequence[Task]:
-        if split not in SPLITS:
-            raise unknown("split", split, SPLITS)
         if split not in self._alternatives:
-            goals = [goal for goal in self._possible if goal.verb in SPLITS[split][1]]
-            self._alternatives[split] = tuple(goal.task(sentence) for goal in goals for sentence in goal.sentences)
+            goals = [goal for goal in self._possible if goal.verb in self._splits.verbs(split)]
+            tasks = (goal.task(sentence) for goal in goals for sentence in goal.sentences)
+            self._alternatives[split] = tuple(map(self._splits.marked, tasks))
         return self._alternatives[split]
 
     def what_changed(self, task: Task, action: str) -> str:

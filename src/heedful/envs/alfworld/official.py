@@ -5,7 +5,8 @@ from pathlib import Path
 
 from heedful.envs.alfworld.engine import Engine
 from heedful.envs.alfworld.gamefile import GameFile
-from heedful.envs.alfworld.goals import HELD_OUT, TRAINED, TYPES
+from heedful.envs.alfworld.goals import TYPES
+from heedful.envs.alfworld.splits import SPLITS
 from heedful.errors import HeedfulError
 from heedful.files import read_text
 from heedful.records import Task
@@ -13,17 +14,6 @@ from heedful.records import Task
 GAMES = "json_2.1.1"
 UNFINISHED = ".unfinished"
 """A file that lies in `GAMES` while a download is under way."""
-
-_VALID = ("valid_seen", "valid_unseen")
-SPLITS = {
-    "train": (("train",), TRAINED),
-    "id": (_VALID, TRAINED),
-    "ood": (_VALID, HELD_OUT),
-    "ood_unseen": (("valid_unseen",), HELD_OUT),
-    "valid_seen": (("valid_seen",), tuple(TYPES)),
-    "valid_unseen": (("valid_unseen",), tuple(TYPES)),
-}
-"""The folders that each split draws on, and the verbs of its task types."""
 
 _REMEDY = "Point --data at the folder that holds json_2.1.1; `heedful data alfworld` fetches it."
 

@@ -1,0 +1,110 @@
+"""A method's cells over their seeds, and the numbers that they add up to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import stdev
+
+from heedful.records import Record
+from heedful.report.intervals import EMPTY, Estimate
+from heedful.report.samples import Samples
+from heedful.report.subjects import Subject, gather
+from heedful.runs import Run
+from heedful.study.grid import Cell
+from heedful.study.store import Measured
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`estimate` pools the seeds' samples, and `spread` is the standard deviation of the seeds' own values."""
+
+    estimate: Estimate = EMPTY
+    spread: float | None = None
+    seeds: int = 0
+
+
+class Arm:
+    """One environment, model and method. A metric of episodes is named with its split, as in `success/ood`."""
+
+    def __init__(self, measured: Sequence[Measured]) -> None:
+        self.cell: Cell = measured[0].cell
+        self.measured = measured
+        self._seeds = {one.cell.seed: _subject([one]) for one in measured}
+
+    @property
+    def algorithm(self) -> str:
+        """What made the model that was measured."""
+        return self.cell.start.algorithm if self.cell.algorithm == "none" and self.cell.start else self.cell.algorithm
+
+    @cached_property
+    def pooled(self) -> Subject:
+        return _subject(self.measured)
+
+    def reading(self, metric: str, group: str = "") -> Reading:
+        return _reading(self._samples(metric, group))
+
+    def less(self, baseline: "Arm", metric: str, group: str = "") -> Reading:
+        """Paired on the cases of the seeds that both have finished."""
+        ours, theirs = self._samples(metric, group), baseline._samples(metric, group)
+        changes = {seed: ours[seed].less(theirs[seed]).value for seed in ours if seed in theirs}
+        if not changes:
+            return Reading()
+        later, first = (_pooled({seed: side[seed] for seed in changes}) for side in (ours, theirs))
+        return _with_spread(later.less(first), list(changes.values()))
+
+    def where_wrong(self, baseline: "Arm", metric: str) -> Reading:
+        """The metric on the cases where the baseline, with the same seed, scored 0."""
+        ours, theirs = self._samples(metric), baseline._samples(metric)
+
+        def case(record: Record) -> tuple[object, ...]:
+            return record.episode, record.step, record.details.get("changed_task")
+
+        def kept(seed: int) -> Samples:
+            wrong = {case(record) for record in theirs[seed].counting if not record.values[metric]}
+            return Samples(metric, [record for record in ours[seed].records if case(record) in wrong])
+
+        return _reading({seed: kept(seed) for seed in ours if seed in theirs})
+
+    def _samples(self, metric: str, group: str = "") -> dict[int, Samples]:
+        found = {seed: subject.latest[metric] for seed, subject in self._seeds.items() if metric in subject.latest}
+        return {seed: s.groups[group] for seed, s in found.items() if group in s.groups} if group else found
+
+
+def arms_of(measured: Sequence[Measured]) -> list[Arm]:
+    grouped = defaultdict(list)
+    for one in measured:
+        grouped[one.cell.env, one.cell.model, one.cell.name].append(one)
+    return [Arm(cells) for cells in grouped.values()]
+
+
+def _subject(measured: Sequence[Measured]) -> Subject:
+    records = [
+        replace(
+            record,
+            values={f"{name}/{record.details['split']}": value for name, value in record.values.items()},
+            details={},
+        )
+        if "split" in record.details
+        else record
+        for one in measured
+        for record in one.records
+    ]
+    return gather([Run(measured[0].cell.name, "study", {}, records)])[0]
+
+
+def _pooled(by_seed: dict[int, Samples]) -> Samples:
+    """A game that several seeds met is one cluster, but a case of each seed."""
+    records = [replace(r, kind=f"{r.kind} {seed}") for seed, samples in by_seed.items() for r in samples.records]
+    return Samples(next(iter(by_seed.values())).key, records)
+
+
+def _reading(by_seed: dict[int, Samples]) -> Reading:
+    return (
+        _with_spread(_pooled(by_seed).estimate, [s.estimate.value for s in by_seed.values()]) if by_seed else Reading()
+    )
+
+
+def _with_spread(estimate: Estimate, values: Sequence[float | None]) -> Reading:
+    known = [value for value in values if value is not None]
+    return Reading(estimate, stdev(known) if len(known) > 1 else None, len(known))

@@ -1,0 +1,136 @@
+"""A study's tables as Markdown, LaTeX, CSV and terminal text. Names from the user's file stay text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+
+from heedful.progress import printable
+from heedful.study.figures import Sheet
+from heedful.study.tables import HOW_TO_READ, Table
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "λ": r"$\lambda$",
+    "Δ": r"$\Delta$",
+}
+_ESTIMATE = ("value", "n", "low", "high")
+
+
+def markdown(tables: Sequence[Table], sheets: Sequence[Sheet]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
+    parts = [HOW_TO_READ + "\n"]
+    for table in tables:
+        rows = (
+            line([*map(_for_markdown, labels), *(value and f"{value} ({detail})" for value, detail in cells)])
+            for labels, cells in table.lines
+        )
+        parts.append(f"## Table {table.number}. {table.title}\n\n{table.caption} {_for_markdown(table.scope)}\n")
+        parts.append(line(map(_for_markdown, table.headings)) + "|---" * len(table.headings) + "|\n" + "".join(rows))
+    parts += [f"## Figure {s.number}. {s.title}\n\n![{s.title}](figures/figure-{s.number}.svg)\n" for s in sheets]
+    return "\n".join(parts)
+
+
+def latex(tables: Sequence[Table], sheets: Sequence[Sheet]) -> str:
+    r"""Floats to \input, with the packages booktabs and graphicx."""
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(map(_for_latex, cells)) + " \\\\\n"
+
+    parts = ["% Needs \\usepackage{booktabs,graphicx}.\n"]
+    for table in tables:
+        rows = (
+            line([*labels, *(value for value, _ in cells)])
+            + " & ".join(["" for _ in labels] + [f"{{\\scriptsize {_for_latex(detail)}}}" for _, detail in cells])
+            + " \\\\\n"
+            for labels, cells in table.lines
+        )
+        caption = _for_latex(f"{table.title}. {table.caption} {table.scope} {HOW_TO_READ}")
+        parts.append(
+            f"\\begin{{table}}\n\\caption{{{caption}}}\n\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}"
+            f"{{!}}{{%\n\\begin{{tabular}}{{{'l' * len(table.headings)}}}\n\\toprule\n{line(table.headings)}\\midrule\n"
+            f"{''.join(rows)}\\bottomrule\n\\end{{tabular}}}}\n\\end{{table}}\n"
+        )
+    parts += [
+        f"\\begin{{figure}}\n\\includegraphics[width=\\linewidth]{{figures/figure-{sheet.number}.pdf}}\n"
+        f"\\caption{{{sheet.title}.}}\n\\end{{figure}}\n"
+        for sheet in sheets
+    ]
+    return "\n".join(parts)
+
+
+def tables_csv(tables: Sequence[Table]) -> str:
+    rows = (
+        (
+            table.number,
+            row.env,
+            row.model,
+            row.method,
+            column.heading,
+            column.metric,
+            *astuple(reading.estimate),
+            reading.spread,
+            reading.seeds,
+        )
+        for table in tables
+        for row in table.rows
+        for column, reading in zip(table.columns, row.readings, strict=True)
+        if reading.estimate.n
+    )
+    return _csv(("table", "env", "model", "method", "column", "metric", *_ESTIMATE, "spread", "seeds"), rows)
+
+
+def figures_csv(sheets: Sequence[Sheet]) -> str:
+    rows = ((sheet.number, *point[:3], *astuple(point.estimate)) for sheet in sheets for point in sheet.points)
+    return _csv(("figure", "panel", "series", "x", *_ESTIMATE), rows)
+
+
+def print_tables(tables: Sequence[Table]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    for table in tables:
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for heading in table.headings:
+            grid.add_column(printable(heading), overflow="fold")
+        for labels, cells in table.lines:
+            grid.add_row(*map(printable, labels), *(value for value, _ in cells))
+        console.print(printable(f"\nTable {table.number}. {table.title}. {table.scope}"), soft_wrap=True)
+        console.print(grid)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _for_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~&$!#:@]", r"\\\g<0>", _one_line(text))
+
+
+def _for_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A spreadsheet would run a text that starts like a formula."""
+
+    def safe(value: object) -> object:
+        return re.sub(r"^[=+@-]", r"'\g<0>", _one_line(value)) if isinstance(value, str) else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([headings, *(map(safe, row) for row in rows)])
+    return text.getvalue()

@@ -1,0 +1,102 @@
+"""Running the cells that are not finished, and reporting on those that are."""
+
+import multiprocessing
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+
+from heedful import runs
+from heedful.errors import HeedfulError
+from heedful.progress import notice
+from heedful.study.grid import Cell, Grid
+from heedful.study.stages import Workshop
+from heedful.study.store import path_of, read_cell
+from heedful.study.tables import Table, tables_of
+from heedful.study.writing import write_study
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`failed` maps the id of each cell that could not be finished to the reason."""
+
+    tables: Sequence[Table]
+    report: Path
+    failed: dict[str, str]
+
+
+def run_study(grid: Grid, out: Path, records: Path | None = None, only: Sequence[str] = (), jobs: int = 1) -> Outcome:
+    """A cell that fails does not stop the others. Cells may be added to the file between runs."""
+    if jobs < 1:
+        raise HeedfulError(f"--jobs is {jobs}. It must be at least 1.")
+    shop = Workshop(out, records or out / "records", grid.file.ranks)
+    chosen, failed = grid.matching(only), {}
+    with runs.claim(out, "study", {"name": grid.name}):
+        finished = {cell.id for cell in grid.cells if read_cell(cell, shop.records)}
+        waiting = [cell for cell in chosen if cell.id not in finished]
+        notice(f"{len(finished)} of {len(grid.cells)} cells are finished. Running {len(waiting)}.")
+        for depth in sorted({_depth(cell) for cell in waiting}):
+            for cell, reason in _run_all(shop, [cell for cell in waiting if _depth(cell) == depth], jobs):
+                if reason:
+                    failed[cell.id] = reason
+                    notice(f"{cell.id} failed: {reason}")
+                elif not grid.file.keep_models:
+                    _discard_models(shop, grid)
+        measured = [found for cell in grid.cells if (found := read_cell(cell, shop.records))]
+        if not measured:
+            raise HeedfulError(f"No cell could be finished: {next(iter(failed.values()))}")
+        tables = tables_of(measured)
+        write_study(grid, measured, tables, out)
+    return Outcome(tables, out / runs.REPORT, failed)
+
+
+def _depth(cell: Cell) -> int:
+    return 1 + _depth(cell.start) if cell.start else 0
+
+
+def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple[Cell, str | None]]:
+    if jobs == shop.ranks == 1:
+        yield from ((cell, _attempt(shop, cell)) for cell in cells)
+        return
+    # A new process for each cell, so that none holds on to a GPU that the next one's ranks need.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _share_cores, (jobs,), max_tasks_per_child=1)
+    try:
+        futures = {pool.submit(_attempt, shop, cell): cell for cell in cells}
+        yield from ((futures[future], future.result()) for future in as_completed(futures))
+    except BrokenProcessPool as error:
+        raise HeedfulError("A cell's process was killed, perhaps for lack of memory. Try fewer --jobs.") from error
+    finally:
+        for process in multiprocessing.active_children():
+            process.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+def _attempt(shop: Workshop, cell: Cell) -> str | None:
+    try:
+        shop.run(cell)
+    except HeedfulError as error:
+        return str(error)
+    return None
+
+
+def _share_cores(jobs: int) -> None:
+    """Threads that wait for each other are very slow on shared cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if jobs > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // jobs)))
+
+
+def _discard_models(shop: Workshop, grid: Grid) -> None:
+    """Those of finished cells, unless an unfinished one starts from them."""
+    needed = set()
+    for cell in grid.cells:
+        link = None if path_of(cell, shop.records).exists() else cell
+        while link:
+            needed.add(link.id)
+            link = link.start
+    for cell in grid.cells:
+        for part in () if cell.id in needed else ("checkpoints", "model"):
+            shutil.rmtree(shop.folder(cell) / "train" / part, ignore_errors=True)

@@ -1,0 +1,90 @@
+"""What is kept of a finished cell: one small file of per-sample numbers, with no text of any task or reply."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from heedful import runs
+from heedful.errors import HeedfulError
+from heedful.files import read_text, write_atomically
+from heedful.jobs.output import FREE, without_secrets
+from heedful.records import Record
+from heedful.study.grid import Cell
+
+_HEADER = {"format": "heedful.cell", "format_version": 1}
+_RECORD = TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A record's `checkpoint` is the percentage of training done, which seeds share though their steps differ."""
+
+    cell: Cell
+    records: Sequence[Record]
+    notes: Mapping[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(_settings(self.cell))
+
+
+def path_of(cell: Cell, folder: Path) -> Path:
+    return folder / f"{cell.id}.jsonl"
+
+
+def write_cell(measured: Measured, folder: Path) -> None:
+    header = {**_HEADER, "settings": measured.settings, "notes": measured.notes}
+    rows = (_RECORD.dump_python(_without_text(record), exclude_defaults=True) for record in measured.records)
+    with write_atomically(path_of(measured.cell, folder)) as file:
+        file.writelines(json.dumps(row, separators=(",", ":")) + "\n" for row in (header, *rows))
+
+
+def read_cell(cell: Cell, folder: Path) -> Measured | None:
+    """None if the cell is not finished."""
+    path = path_of(cell, folder)
+    if not path.exists():
+        return None
+    first, *lines = read_text(path).split("\n")
+    number = 1
+    try:
+        header = json.loads(first)
+        if {key: header[key] for key in _HEADER} != _HEADER:
+            raise HeedfulError(f"{path} is not a cell of format version 1. Upgrade heedful to read it.")
+        before, notes, records = dict(header["settings"]), dict(header["notes"]), []
+        for number, line in enumerate(lines, 2):  # noqa: B007
+            records += [_RECORD.validate_json(line)] if line.strip() else []
+    except (ValueError, LookupError, TypeError, RecursionError, ValidationError) as error:
+        raise HeedfulError(f"{path}, line {number}: damaged. Restore it, or remove it to run the cell.") from error
+    now = dict(_settings(cell))
+    if changes := runs.describe_changes(dict.fromkeys(now) | before, dict.fromkeys(before) | now):
+        raise HeedfulError(
+            f"{path} was measured with other settings: {changes}. Restore them, or choose another --out and --records."
+        )
+    return Measured(cell, records, notes)
+
+
+def _settings(cell: Cell) -> Iterator[tuple[str, Any]]:
+    """All that decides the result. Where the data lie does not, but whether there are any does."""
+    for stage, values in cell.stages.items():
+        for key, value in json.loads(json.dumps(values, default=str)).items():
+            if key not in FREE:
+                yield f"{stage}.{key}", True if key == "data" else without_secrets(key, value)
+    if cell.start:
+        yield from ((f"start.{k}", v) for k, v in _settings(cell.start) if not k.startswith(("probe-", "eval-")))
+
+
+def _without_text(record: Record) -> Record:
+    details = {key: record.details[key] for key in ("split", "label") if record.details.get(key)}
+    if changed := record.details.get("changed_task"):
+        details["changed_task"] = _digest(changed)
+    values = {name: None if value is None else float(f"{value:.5g}") for name, value in record.values.items()}
+    return replace(record, episode=_digest(record.episode), values=values, details=details)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]

@@ -1,0 +1,92 @@
+"""A study's folder: its page, its tables in each format, its figures and its summary."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from heedful import runs
+from heedful.files import write_atomically
+from heedful.report.charts import as_uri
+from heedful.report.glossary import describe
+from heedful.report.page import render
+from heedful.study import formats
+from heedful.study.arms import arms_of
+from heedful.study.figures import sheets_of
+from heedful.study.grid import Grid
+from heedful.study.store import Measured
+from heedful.study.tables import HOW_TO_READ, Table
+
+_MOST_SENTENCES = 6
+
+
+def write_study(grid: Grid, measured: Sequence[Measured], tables: Sequence[Table], out: Path) -> None:
+    """All of it comes from the cells' records, so it is written anew each time."""
+    arms = arms_of(measured)
+    sheets, images = sheets_of(arms), []
+    (out / "figures").mkdir(exist_ok=True)
+    for sheet in sheets:
+        svg, pdf = sheet.draw()
+        (out / "figures" / f"figure-{sheet.number}.svg").write_text(svg, encoding="utf-8")
+        (out / "figures" / f"figure-{sheet.number}.pdf").write_bytes(pdf)
+        images.append(as_uri(svg))
+    finished = {one.cell.id for one in measured}
+    unfinished = [cell.id for cell in grid.cells if cell.id not in finished]
+    verdict, caveats = _verdict(tables), list(_caveats(measured, unfinished))
+    page = render(
+        "study.html",
+        title=grid.name,
+        verdict=verdict,
+        caveats=caveats,
+        how_to_read=HOW_TO_READ,
+        tables=tables,
+        figures=list(zip(sheets, images, strict=True)),
+        cells=[{"id": one.cell.id, **one.settings, **one.notes} for one in measured],
+    )
+    texts = {
+        runs.REPORT: page,
+        "results.md": formats.markdown(tables, sheets),
+        "results.tex": formats.latex(tables, sheets),
+        "tables.csv": formats.tables_csv(tables),
+        "figures.csv": formats.figures_csv(sheets),
+    }
+    for name, text in texts.items():
+        with write_atomically(out / name) as file:
+            file.write(text)
+    records = [replace(r, details={**r.details, "cell": one.cell.id}) for one in measured for r in one.records]
+    runs.write_records(out / runs.RECORDS, records)
+    metrics = {
+        "/".join((name, arm.cell.env, arm.cell.model, arm.cell.name)): asdict(arm.reading(name).estimate)
+        for arm in arms
+        for name in arm.pooled.latest
+    }
+    header = {"format": "heedful.summary", "format_version": 1, "command": "study"}
+    notes = {"warnings": caveats, "unfinished": unfinished}
+    runs.write_json(out / runs.SUMMARY, {**header, "verdict": " ".join(verdict), "metrics": metrics, "notes": notes})
+
+
+def _verdict(tables: Sequence[Table]) -> list[str]:
+    """How many differences are clear, and the largest of them."""
+    changes = [
+        (row, column.metric, reading.estimate)
+        for table in tables
+        for row in table.rows
+        for column, reading in zip(table.columns, row.readings, strict=True)
+        if column.signed and reading.estimate.n and table.number != 3
+    ]
+    clear = sorted((c for c in changes if c[2].above(0) or c[2].below(0)), key=lambda c: -abs(c[2].value or 0))
+    if not changes:
+        return ["No method has a baseline to be compared with yet."]
+    sentences = [
+        f"{row.method}, {metric} on {row.env} with {row.model}: {describe(metric).phrase(change, signed=True)}."
+        for row, metric, change in clear[:_MOST_SENTENCES]
+    ]
+    return [f"{len(clear)} of {len(changes)} differences from the baseline are clear of zero.", *sentences]
+
+
+def _caveats(measured: Sequence[Measured], unfinished: Sequence[str]) -> Iterator[str]:
+    if unfinished:
+        yield f"Cells that are not finished, and are left out: {len(unfinished)}, such as {unfinished[0]}."
+    if len({one.cell.seed for one in measured}) == 1:
+        yield "There is one seed, so nothing shows how much the results vary from one training to the next."
+    skipped = {name: reason for one in measured for name, reason in one.notes.get("skipped", {}).items()}
+    yield from (f"The {name} probe was skipped in some or all cells: {reason}." for name, reason in skipped.items())

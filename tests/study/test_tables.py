@@ -1,0 +1,77 @@
+"""Tables from made-up cells, against sums done by hand."""
+
+import csv
+import io
+import statistics
+
+import pytest
+import tomli_w
+
+from heedful.errors import HeedfulError
+from heedful.records import Record
+from heedful.study import read_grid, run_study
+from heedful.study.store import Measured, path_of, write_cell
+
+HOSTILE = "=<b>x</b> | $\\input{y}_% [a](b)\x1b[2J"
+SOLVED = {("plain", 0): "1000", ("plain", 1): "1100", (HOSTILE, 0): "1110", (HOSTILE, 1): "0111", (HOSTILE, 2): "1111"}
+
+
+@pytest.fixture
+def grid(tmp_path):
+    values = {"models": ["m"], "seeds": [0, 1, 2], "envs": {"alfworld": {}}, "methods": {"plain": {}, HOSTILE: {}}}
+    (path := tmp_path / "study.toml").write_text(tomli_w.dumps(values))
+    grid = read_grid(path)
+    for cell in grid.cells:
+        records = []
+        for game, solved in enumerate(map(float, SOLVED.get((cell.name, cell.seed), ""))):
+            details = {"split": "ood", "task": "a secret task"}
+            records += [
+                Record("episode", f"secret game {game}", {"success": solved}, details=details),
+                Record(
+                    "swap", f"game {game}", {"swapped_accuracy": solved}, 0, 100, details={"changed_task": "secret"}
+                ),
+            ]
+        if records:
+            write_cell(Measured(cell, records, {}), tmp_path / "records")
+    return grid
+
+
+def rebuild(grid, tmp_path):
+    return run_study(grid, tmp_path / "out", tmp_path / "records", only=["*_seed0"])
+
+
+def test_values_pool_the_seeds_and_differences_pair_those_that_both_have(grid, tmp_path):
+    success, swaps = rebuild(grid, tmp_path).tables
+    assert (success.number, success.headings) == (2, ["Method", "Success, ood", "Δ"])
+    (plain, _), (other, change) = (row.readings for row in success.rows)
+    assert (plain.estimate.value, plain.estimate.n, plain.seeds) == (3 / 8, 8, 2)
+    assert (other.estimate.value, other.spread) == pytest.approx((10 / 12, statistics.stdev([0.75, 0.75, 1])))
+    assert (change.estimate.value, change.estimate.n, change.spread) == pytest.approx((3 / 8, 8, 0.25 / 2**0.5))
+    recovered = swaps.rows[1].readings[-1].estimate
+    assert (recovered.value, recovered.n) == (4 / 5, 5)
+
+
+def test_a_name_stays_text_in_every_format(grid, tmp_path):
+    rebuild(grid, tmp_path)
+    read = {path.name: path.read_text() for path in (tmp_path / "out").glob("*.*")}
+    assert not any("\x1b" in text for text in read.values())
+    assert "<b>x" not in read["report.html"]
+    assert "=&lt;b&gt;x" in read["report.html"]
+    assert r"| =\<b\>x\</b\> \| \$\\input{y}\_% \[a\](b)" in read["results.md"]
+    assert r"\$\textbackslash{}input\{y\}\_\% {[}a]" in read["results.tex"]
+    for name, column in (("tables.csv", "method"), ("figures.csv", "series")):
+        assert {row[column][:4] for row in csv.DictReader(io.StringIO(read[name]))} == {"plai", "'=<b"}
+    assert "not finished, and are left out: 1" in read["report.html"]
+
+
+def test_records_hold_no_text_of_a_task(grid, tmp_path):
+    assert "secret" not in path_of(grid.cells[0], tmp_path / "records").read_text()
+
+
+def test_a_cell_from_other_settings_or_a_damaged_one_is_refused(grid, tmp_path):
+    with pytest.raises(HeedfulError, match=r"sft\.lr was None and is now 0\.5"):
+        rebuild(read_grid(tmp_path / "study.toml", ["sft.lr=0.5"]), tmp_path)
+    path = path_of(grid.cells[0], tmp_path / "records")
+    path.write_text(path.read_text()[:-9])
+    with pytest.raises(HeedfulError, match="line 9: damaged"):
+        rebuild(grid, tmp_path)
