@@ -1,4 +1,6 @@
 import os
+import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,16 @@ def test_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set HEEDFUL_TEST_DATA to the folder with the benchmark data and recordings")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def games(test_data, tmp_path_factory):
+    """The official games, unpacked."""
+    folder = tmp_path_factory.mktemp("alfworld")
+    with tarfile.open(test_data / "alfworld" / "games.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    yield folder
+    shutil.rmtree(folder)  # 356 MB, and pytest keeps its last three runs.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ from heedful.records import Episode, Prompt, Step, Task
 from heedful.seeds import rng, spread
 
 _ATTEMPTS = 2
+_MOST_KNOWN_REPLIES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +54,22 @@ def expert_policy(turns: Sequence[Turn], observe: Callable[[Turn, str], None] | 
 
 
 def model_policy(model: Model, sampling: Sampling, seed: int) -> Policy:
-    def policy(turns: Sequence[Turn]) -> list[Reply]:
+    known: dict[Prompt, Reply] = {}
+
+    def generate(turns: Sequence[Turn]) -> list[Reply]:
         seeds = [rng(seed, turn.episode, turn.number).getrandbits(31) for turn in turns]
-        return model.generate([turn.prompt for turn in turns], sampling, seeds)
+        return model.generate([turn.prompt for turn in turns], sampling, seeds) if turns else []
+
+    def policy(turns: Sequence[Turn]) -> list[Reply]:
+        if sampling.temperature:
+            return generate(turns)
+        # A greedy agent that goes round in circles meets the same short prompts again.
+        if len(known) > _MOST_KNOWN_REPLIES:
+            known.clear()
+        new = [turn for turn in turns if turn.prompt not in known]
+        fresh = dict(zip((turn.prompt for turn in new), generate(new), strict=True))
+        known.update((prompt, reply) for prompt, reply in fresh.items() if not reply.error)
+        return [fresh.get(turn.prompt) or known[turn.prompt] for turn in turns]
 
     return policy
 

@@ -15,6 +15,7 @@ from heedful.records import Message, Prompt, Region, Span
 _SLOT = re.compile(r"\{([a-z_]+)\}")
 _REGIONS = {
     "current_observation": Region.OBSERVATION,
+    "brief_observation": Region.OBSERVATION,
     "admissible_actions": Region.ACTIONS,
     "available_actions": Region.ACTIONS,
     "action_descriptions": Region.ACTIONS,

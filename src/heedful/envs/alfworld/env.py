@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -26,6 +27,12 @@ FULL = Template(
     "First think the situation through, step by step, inside <thinking></thinking> tags.\n"
     "Then give exactly one admissible action inside <action></action> tags."
 )
+SEARCH = replace(
+    COMPACT,
+    text="Your task is to: {task_description}\nNot searched: {unsearched}\nLast actions:{action_history}\n"
+    "Observation: {brief_observation}",
+)
+"""The compact prompt shows the room at the first step only, which is too little to search an official one."""
 
 
 class AlfWorld(Env):
@@ -36,7 +43,7 @@ class AlfWorld(Env):
     """
 
     name = "alfworld"
-    templates: ClassVar[Mapping[str, Template]] = {"full": FULL, "compact": COMPACT}
+    templates: ClassVar[Mapping[str, Template]] = {"full": FULL, "compact": COMPACT, "compact-search": SEARCH}
     capacity = 4096
 
     def __init__(self, data: Path | None = None, verbs: str = ",".join(TRAINED), hold_out: str = "") -> None:

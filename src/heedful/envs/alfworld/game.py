@@ -49,7 +49,13 @@ class AlfGame(Game):
 
     def slots(self) -> dict[str, str]:
         actions = "\n ".join(f"'{action}'" for action in self.observation.actions if action != "help")
-        return {"current_observation": self.observation.text.removeprefix(BANNER), "admissible_actions": actions}
+        text = self.observation.text
+        return {
+            "current_observation": text.removeprefix(BANNER),
+            "admissible_actions": actions,
+            "brief_observation": "You are in the middle of a room." if text.startswith(BANNER) else text,
+            "unsearched": ", ".join(self._next_unsearched()) or "none",
+        }
 
     def advise(self) -> Advice | None:
         return self.advise_for(self.task)
@@ -88,6 +94,11 @@ class AlfGame(Game):
             return None
         at_appliance_stage = old.verb in APPLIANCES and self._before_delivery(old)
         return wording.fact(self.what_changed(task, action), old, new, task.text, at_appliance_stage)
+
+    def _next_unsearched(self) -> list[str]:
+        """Of each kind of receptacle, the first that the player has not seen inside. The transcript tells as much."""
+        unsearched = (r for r in self.engine.room.receptacles if r.name not in self.memory.searched)
+        return sorted({r.kind: r.name for r in unsearched}.values())  # The room lists the lowest number last.
 
     def _before_delivery(self, goal: Goal) -> bool:
         """Whether the object still needs an appliance or a lamp."""

@@ -1,0 +1,65 @@
+"""One GRPO iteration at group size 8, beside the same loop with no sharing of prompts or prefixes.
+
+    python -m benchmarks.grpo MODEL [fp32|bf16]
+
+Give it a model that answers compact prompts in the format, such as runs/demo/plain/model.
+"""
+
+import sys
+import time
+from contextlib import ExitStack
+from unittest.mock import patch
+
+from benchmarks.common import learner_of
+from heedful.envs import open_env
+from heedful.models import Sampling, decoding, packing
+from heedful.models.local import LocalModel
+from heedful.rollout import model_policy, play_in_order
+from heedful.train.experience import experience_of
+from heedful.train.grpo import optimise
+from heedful.train.learner import Scorer
+from heedful.train.settings import GrpoSettings
+
+TASKS, STEPS = 2, 5
+
+
+class Unshared(tuple[int, ...]):
+    """A prompt that equals no other."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+def iteration(model: str, settings: GrpoSettings) -> tuple[float, float, int]:
+    """Seconds to play, seconds to update, and the number of samples."""
+    sampler, learner = LocalModel.load(model, settings), learner_of(model, settings)
+    reference, size = Scorer(model, settings, learner.ranks), settings.group_size
+    with open_env("alfworld", options={"verbs": "heat,clean"}) as env:
+        env.max_steps = STEPS
+        episodes = [(f"{task} {member}", task) for task in env.task_ids("train")[:TASKS] for member in range(size)]
+        began = time.perf_counter()
+        played = play_in_order(env, env.templates["compact"], model_policy(sampler, Sampling(64, 1.0), 0), episodes)
+    playing = time.perf_counter() - began
+    samples = [
+        sample for at in range(0, len(played), size) for sample in experience_of(played[at : at + size], settings)
+    ]
+    optimise(learner, reference, samples, settings)
+    return playing, time.perf_counter() - began - playing, len(samples)
+
+
+def main(model: str, precision: str = "fp32") -> None:
+    settings, stream = GrpoSettings.checked({"precision": precision, "device": "cpu"}), decoding._Stream
+    ours = iteration(model, settings)
+    with ExitStack() as patches:
+        for module in (packing, decoding):
+            patches.enter_context(patch.object(module, "shared_length", lambda *_: 0))
+        patches.enter_context(
+            patch.object(decoding, "_Stream", lambda n, prompts: stream(n, [*map(Unshared, prompts)]))
+        )
+        theirs = iteration(model, settings)
+    for name, (playing, updating, samples) in (("shared", ours), ("unshared", theirs)):
+        print(f"{name}: {playing:.0f} s to play and {updating:.0f} s to update, {samples} samples")
+    print(f"ratio {sum(theirs[:2]) / sum(ours[:2]):.2f} (target 2)")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:3])
