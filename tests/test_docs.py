@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from heedful.cli.commands import app
+from heedful.study import read_grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,3 +76,24 @@ def test_commands_parse_and_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_other_python_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks("docs/alfworld.md", "python"), {})
+
+    turns = [{"role": "user", "content": "Mission: shut the door"}, {"role": "assistant", "content": "Action: shut"}]
+    Path("log.jsonl").write_text(json.dumps({"messages": turns}))
+    exec(*blocks("docs/logs.md", "python"), {})
+    assert capsys.readouterr().out == "Mission: open the window\n"
+
+    for name in ("plain", "tpnll"):
+        shutil.copytree(ROOT / "tests/fixtures/run-v1", f"runs/{name}")
+    exec(*blocks("docs/reports.md", "python"), {})
+    assert "Estimate(value=0.0" in capsys.readouterr().out
+    assert Path("comparison.html").exists()
+
+
+def test_the_example_study_is_valid(tmp_path):
+    (tmp_path / "mine.toml").write_text(*blocks("docs/studies.md", "toml"))
+    assert len(read_grid(tmp_path / "mine.toml").cells) == 9

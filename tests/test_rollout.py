@@ -3,7 +3,9 @@ from collections import Counter
 import pytest
 
 import heedful
-from heedful.rollout import expert_policy, play, play_in_order
+from heedful import Model, Reply, Sampling
+from heedful.envs import open_env
+from heedful.rollout import expert_policy, model_policy, play, play_in_order
 from tests.doors import Doors, Game
 
 EPISODES = [(task_id, task_id) for task_id in Doors().task_ids("train")]
@@ -70,3 +72,18 @@ def test_an_unreadable_reply_uses_up_a_step_and_the_limit_is_no_success():
     played = list(play(env, env.templates["full"], babble, [(task, task) for task in env.task_ids("id")[:4]]))
     assert batches == [4] * 30
     assert {(result.episode.success, result.observations[-1]) for result in played} == {(False, "Nothing happens.")}
+
+
+@pytest.mark.parametrize(("temperature", "asked"), [(0, 5), (1, 30)])
+def test_only_a_greedy_agent_is_spared_a_prompt_that_it_has_met(temperature, asked):
+    class Stuck(Model):
+        def generate(self, prompts, sampling, seeds=None, advance=None):
+            self.usage["prompts"] += len(prompts)
+            return [Reply("<action>jump</action>")] * len(prompts)
+
+    model = Stuck("stuck")
+    with open_env("alfworld") as env:
+        policy = model_policy(model, Sampling(temperature=temperature), 0)
+        (played,) = play_in_order(env, env.templates["compact"], policy, [("one", "train/0")])
+    assert [step.response.action for step in played.episode.steps] == ["jump"] * 30
+    assert model.usage["prompts"] == asked  # The first prompt, and one for each length of a history of four.

@@ -38,7 +38,7 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise HeedfulError(f"{path} is not valid TOML: {error}. Correct it and run again.") from error
 
 

@@ -54,7 +54,7 @@ def expert_policy(turns: Sequence[Turn], observe: Callable[[Turn, str], None] | 
 
 
 def model_policy(model: Model, sampling: Sampling, seed: int) -> Policy:
-    known: dict[Prompt, Reply] = {}
+    known: dict[str, Reply] = {}
 
     def generate(turns: Sequence[Turn]) -> list[Reply]:
         seeds = [rng(seed, turn.episode, turn.number).getrandbits(31) for turn in turns]
@@ -66,10 +66,10 @@ def model_policy(model: Model, sampling: Sampling, seed: int) -> Policy:
         # A greedy agent that goes round in circles meets the same short prompts again.
         if len(known) > _MOST_KNOWN_REPLIES:
             known.clear()
-        new = [turn for turn in turns if turn.prompt not in known]
-        fresh = dict(zip((turn.prompt for turn in new), generate(new), strict=True))
-        known.update((prompt, reply) for prompt, reply in fresh.items() if not reply.error)
-        return [fresh.get(turn.prompt) or known[turn.prompt] for turn in turns]
+        new = [turn for turn in turns if turn.prompt.text not in known]
+        fresh = dict(zip((turn.prompt.text for turn in new), generate(new), strict=True))
+        known.update((text, reply) for text, reply in fresh.items() if not reply.error)
+        return [fresh.get(turn.prompt.text) or known[turn.prompt.text] for turn in turns]
 
     return policy
 

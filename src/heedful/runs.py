@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -17,16 +17,25 @@ from heedful.errors import HeedfulError
 from heedful.files import read_text, write_atomically
 from heedful.records import Record
 
+T = TypeVar("T")
+
 FORMAT_VERSION = 1
 CONFIG, RECORDS, SUMMARY, REPORT = "config.json", "records.jsonl", "summary.json", "report.html"
 PARTS = "parts"
 """The folder for the finished parts of a run that is not finished."""
 CARD = "heedful.json"
-"""In the folder of a trained model: the prompt template that it was trained with, and the model that it started as."""
 
 _LOCK = ".lock"
 _PACKAGES = ("heedful", "torch", "transformers", "peft", "openai", "sentence-transformers", "vllm", "scienceworld")
 _RECORD = TypeAdapter(Record)
+
+
+@dataclass(frozen=True)
+class Card:
+    """In a trained model's folder: the prompt template that it was trained with, and the model that it started as."""
+
+    template: str
+    model: str
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,7 @@ def read_records(path: Path) -> list[Record]:
         try:
             if line.strip():
                 records.append(_RECORD.validate_python(json.loads(line)))
-        except (json.JSONDecodeError, ValidationError) as error:
+        except (ValueError, RecursionError) as error:
             raise HeedfulError(
                 f"{path}, line {number}: not a heedful record. Restore the file or run again."
             ) from error
@@ -117,7 +126,26 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise HeedfulError(f"{folder} is not a heedful run folder. Name a folder that was given to --out.")
     if stored.get("format_version") != FORMAT_VERSION:
         raise HeedfulError(f"{path} has format version {stored.get('format_version')}. Upgrade heedful to read it.")
+    for key, kind in (("command", str), ("config", dict), ("packages", dict)):
+        if not isinstance(stored.get(key), kind):
+            raise HeedfulError(f"{path}, key {key!r}: missing or damaged. Restore the file, or run again.")
     return stored
+
+
+def read_versioned(path: Path, name: str, shape: type[T]) -> T:
+    """A JSON file of version 1 of the format `name`, as a dataclass of its keys."""
+    stored = _read_json(path)
+    if stored.get("format") == name and (version := stored.get("format_version")) != 1:
+        raise HeedfulError(f"{path} has format version {version}. Upgrade heedful to read it.")
+    try:
+        return TypeAdapter(shape).validate_python(stored)
+    except ValidationError as error:
+        key = error.errors()[0]["loc"][0]
+        raise HeedfulError(f"{path}, key {key!r}: missing or damaged. Restore the file, or remove it.") from error
+
+
+def read_card(model: Path) -> Card | None:
+    return read_versioned(model / CARD, "heedful.model", Card) if (model / CARD).is_file() else None
 
 
 def read_run(folder: Path) -> Run:
@@ -144,8 +172,9 @@ def _contents(folder: Path) -> list[str]:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         value = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise HeedfulError(f"{path}, line {error.lineno}: not valid JSON. Restore the file or run again.") from error
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        raise HeedfulError(f"{path}, line {line}: not valid JSON. Restore the file or run again.") from error
     return value if isinstance(value, dict) else {}
 
 

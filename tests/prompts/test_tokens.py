@@ -93,3 +93,24 @@ def test_a_tool_call_is_trained_as_text_that_reads_back_as_the_same_action(templ
     history = (Message("assistant", (), tool_calls=(call,)), Message("tool", (Span("found"),), tool_call_id="call_1"))
     prompt = replace(PROMPT, messages=(*Prompt.plain("Go.").messages, *history))
     assert '"q": "tea"' in codec.decode(codec.encode_prompt(prompt).ids)
+
+
+def test_a_huge_text_is_refused_without_being_tokenised(codec):
+    seen = []
+
+    class Watched:
+        def __call__(self, text, **options):
+            seen.append(len(text))
+            return codec.tokenizer(text, **options)
+
+        def __getattr__(self, name):
+            return getattr(codec.tokenizer, name)
+
+    watched, huge = Codec(Watched(), 100), "word " * 100_000
+    with pytest.raises(TooLong, match="500,000 characters"):
+        watched.encode_prompt(Prompt.plain(huge))
+    with pytest.raises(TooLong, match="500,000 characters"):
+        watched.encode_response(parse_response(huge))
+    old = Prompt((Message("user", (Span(huge, turn=1), Span("now"))),))
+    assert watched.encode_prompt(old).prompt.text == "now"
+    assert max(seen) < 100

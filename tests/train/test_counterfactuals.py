@@ -55,7 +55,7 @@ def test_scarce_kinds_are_chosen_wherever_they_occur():
 
 
 def test_a_renamed_step_has_its_new_verb_and_appliance_throughout(env):
-    heating = next(episode for episode in tiny.expert_episodes(12) if episode.task.facets["verb"] == "heat")
+    heating = next(e for e in tiny.expert_episodes(24) if any("To heat" in step.response.text for step in e.steps))
     added = counterfactuals.renamed(env, samples_of([heating]), 100, 0)
     toasting = [sample.step for sample in added if "toast" in sample.task.text]
     thing = heating.task.facets["object"]

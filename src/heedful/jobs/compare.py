@@ -6,6 +6,7 @@ from pathlib import Path
 
 from heedful import report, runs
 from heedful.errors import HeedfulError
+from heedful.jobs.demo import parts_of
 
 
 def compare(folders: Sequence[Path], out: Path | None = None) -> tuple[list[runs.Run], Path]:
@@ -13,6 +14,13 @@ def compare(folders: Sequence[Path], out: Path | None = None) -> tuple[list[runs
     if not folders:
         raise HeedfulError("Name at least one run folder.")
     named = [replace(runs.read_run(folder), name=name) for folder, name in zip(folders, _names(folders), strict=True)]
+    for run, folder in zip(named, folders, strict=True):
+        if run.command == "study":
+            raise HeedfulError(
+                f"{folder} is a study. Repeat `heedful study` for its report, or name runs in its cells/."
+            )
+    if [run.command for run in named] == ["demo"]:
+        named = parts_of(folders[0])
     if out is None:
         joined = "-".join(run.name.replace("/", "_") for run in named)
         out = folders[0] / runs.REPORT if len(folders) == 1 else Path(f"report-{joined[:120]}.html")

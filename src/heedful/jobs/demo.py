@@ -52,7 +52,7 @@ def demo(config: DemoConfig) -> list[runs.Run]:
     with claimed(config.out, "demo", config) as unfinished:
         if unfinished:
             _run(config)
-        parts = _parts(config.out)
+        parts = parts_of(config.out)
         report.write_report(parts, config.out / runs.REPORT)
     return parts
 
@@ -81,14 +81,14 @@ def _run(config: DemoConfig) -> None:
 
     records = [
         replace(record, values={f"{name}/{run.name}": value for name, value in record.values.items()})
-        for run in _parts(config.out)
+        for run in parts_of(config.out)
         if run.command == "probe"
         for record in run.records
     ]
     finish(config.out, records, Notes())
 
 
-def _parts(folder: Path) -> list[runs.Run]:
+def parts_of(folder: Path) -> list[runs.Run]:
     names = [(method, name) for method in METHODS for name in (method, f"{method}-probe")]
     return [replace(Result(folder / name).run, name=method) for method, name in names]
 

@@ -1,6 +1,5 @@
 """From settings to the models and environments that they name."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
@@ -9,8 +8,6 @@ from typing import TYPE_CHECKING
 
 from heedful import runs
 from heedful.envs import Env, choose_template, open_env
-from heedful.errors import HeedfulError
-from heedful.files import read_text
 from heedful.jobs.configs import BackendSettings, BenchSettings, EndpointSettings, EnvSettings, EvalConfig, ProbeConfig
 from heedful.jobs.output import Notes
 from heedful.models import Model
@@ -35,11 +32,8 @@ def template_name(settings: EnvSettings, model: str = "") -> str:
     """The template that was asked for, or else the one in the card of a model that heedful trained."""
     if settings.template:
         return str(Path(settings.template).resolve()) if Path(settings.template).is_file() else settings.template
-    card = Path(checkpoints_of(model)[-1][1]) / runs.CARD
-    try:
-        return str(json.loads(read_text(card))["template"] or "full") if model and card.is_file() else "full"
-    except (ValueError, KeyError, TypeError) as error:
-        raise HeedfulError(f"{card} is damaged. Name the prompt with --template.") from error
+    card = runs.read_card(Path(last_checkpoint(model))) if model else None
+    return (card and card.template) or "full"
 
 
 def template_for(env: Env, settings: EnvSettings, model: str = "") -> Template:
@@ -51,9 +45,10 @@ def checkpoints_of(model: str) -> list[tuple[int | None, str]]:
     folder = Path(model)
     if not (model and (folder / "checkpoints").is_dir() and (folder / runs.CONFIG).is_file()):
         return [(None, model)]
-    saved = [(int(path.name.removeprefix("step-")), str(path)) for path in sorted(folder.glob("checkpoints/step-*"))]
-    card = json.loads(read_text(Path(saved[0][1]) / runs.CARD)) if saved else runs.read_config(folder)["config"]
-    return [(0, card["model"]), *saved]
+    paths = sorted(folder.glob("checkpoints/step-" + "[0-9]" * 6))
+    card = runs.read_card(paths[0]) if paths else None
+    start = card.model if card else runs.read_config(folder)["config"]["model"]
+    return [(0, start), *((int(path.name.removeprefix("step-")), str(path)) for path in paths)]
 
 
 def last_checkpoint(model: str) -> str:

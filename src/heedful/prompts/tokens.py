@@ -1,6 +1,7 @@
 """From prompts and responses to token ids, through the model's own chat template."""
 
 import json
+import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from heedful.prompts.responses import parse_response
 from heedful.records import Message, Prompt, Region, Response, Span, Step, ToolCall
 
 _MARK = "heedful_mark"
+_MOST_CHARACTERS_PER_TOKEN = 64  # A longer text is refused without being tokenised, which could take minutes.
 
 
 class TooLong(HeedfulError):
@@ -59,23 +61,26 @@ class Codec:
     def encode_prompt(self, prompt: Prompt, reserve: int = 0) -> PromptTokens:
         """Leave room for `reserve` more tokens, by dropping as little of the oldest history as will do."""
         room = self.max_length - reserve
-        ids = self._prompt_ids(prompt)
-        if len(ids) <= room:
+        if ids := self._ids_within(prompt, room):
             return PromptTokens(ids, prompt)
         turns = prompt.turns
-        first_fit = bisect_left(turns, True, key=lambda turn: len(self._prompt_ids(prompt.after_turn(turn))) <= room)
+        first_fit = bisect_left(turns, True, key=lambda turn: bool(self._ids_within(prompt.after_turn(turn), room)))
         if first_fit == len(turns):
-            least = len(self._prompt_ids(prompt.after_turn(turns[-1]))) if turns else len(ids)
+            least = prompt.after_turn(turns[-1]) if turns else prompt
+            tokens = len(self._ids_within(least, sys.maxsize))
+            size = f"{tokens} tokens" if tokens else f"{len(least.text):,} characters"
             raise TooLong(
-                f"the prompt has {least} tokens without its history and the response needs {reserve}, "
+                f"the prompt has {size} without its history and the response needs {reserve}, "
                 f"but the limit is {self.max_length}. Raise --max-length, or shorten the prompt."
             )
         shorter = prompt.after_turn(turns[first_fit])
-        return PromptTokens(self._prompt_ids(shorter), shorter, shortened=True)
+        return PromptTokens(self._ids_within(shorter, room), shorter, shortened=True)
 
     def encode_response(self, response: Response) -> ResponseTokens:
         if response.tool_calls:
             response = parse_response(self._calls_as_text(response))
+        if self._is_hopeless(response.text):
+            raise TooLong(f"the response has {len(response.text):,} characters. Raise --max-length, or shorten it.")
         encoded = self.tokenizer(response.text, add_special_tokens=False, return_offsets_mapping=True)
         ids, offsets = (*encoded["input_ids"], *self._end_of_turn), encoded["offset_mapping"]
         action = _covering(offsets, response.action_span) or range(len(ids))
@@ -109,8 +114,15 @@ class Codec:
         kept = [token for token in ids if token not in self.stop_ids]
         return str(self.tokenizer.decode(kept, clean_up_tokenization_spaces=False))
 
-    def _prompt_ids(self, prompt: Prompt) -> tuple[int, ...]:
-        return tuple(self.tokenizer(self._render(prompt), add_special_tokens=False, verbose=False)["input_ids"])
+    def _ids_within(self, prompt: Prompt, room: int) -> tuple[int, ...]:
+        """Empty if they would not fit."""
+        if self._is_hopeless(prompt.text):
+            return ()
+        ids = self.tokenizer(self._render(prompt), add_special_tokens=False, verbose=False)["input_ids"]
+        return tuple(ids) if len(ids) <= room else ()
+
+    def _is_hopeless(self, text: str) -> bool:
+        return len(text) > _MOST_CHARACTERS_PER_TOKEN * self.max_length
 
     def _render(self, prompt: Prompt) -> str:
         messages, tools = _template_messages(prompt), json.loads(prompt.tools) if prompt.tools else None

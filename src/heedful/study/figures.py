@@ -112,7 +112,8 @@ def sheets_of(all_arms: Sequence[Arm]) -> list[Sheet]:
 
 
 def _panel(arm: Arm) -> str:
-    return f"{arm.cell.env}, {arm.cell.model.rpartition('/')[2]}, {arm.algorithm.upper()}"
+    training = "untrained" if arm.algorithm == "none" else arm.algorithm.upper()
+    return f"{arm.cell.env}, {arm.cell.model.rpartition('/')[2]}, {training}"
 
 
 def _curves(arms: Sequence[Arm], metric: str, series: str = "") -> Iterator[Point]:

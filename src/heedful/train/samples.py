@@ -60,10 +60,10 @@ def draw_swaps(samples: Sequence[Sample], neighbours: int, seed: int) -> list[Ta
 def encode(codec: Codec, sample: Sample, *tasks: str | None, restate: bool = False) -> Encoded:
     """The sample's response under each task; None is its own. All keep the same history, so only the task differs."""
     own = sample.step.response
-    responses = [codec.encode_response(restated(own, task) if task and restate else own) for task in tasks]
-    longest = max(len(response.ids) for response in responses)
     prompts: list[Prompt] = [sample.step.prompt.with_task(task) if task else sample.step.prompt for task in tasks]
     try:
+        responses = [codec.encode_response(restated(own, task) if task and restate else own) for task in tasks]
+        longest = max(len(response.ids) for response in responses)
         fitted = [codec.encode_prompt(prompt, longest) for prompt in prompts]
     except TooLong as error:
         raise HeedfulError(f"Cannot train on {sample.name}: {error}") from error

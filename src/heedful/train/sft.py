@@ -1,14 +1,13 @@
 """The supervised loop."""
 
-import json
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
-from heedful.files import read_text
 from heedful.progress import progress
 from heedful.prompts.tokens import Codec
 from heedful.records import Record
-from heedful.runs import write_json
+from heedful.runs import read_versioned, write_json
 from heedful.seeds import rng, shuffled
 from heedful.train.journal import Journal
 from heedful.train.learner import Learner, Scorer
@@ -16,6 +15,11 @@ from heedful.train.methods import Plain, TaskPerturbed
 from heedful.train.settings import SftSettings
 
 _SAMPLES_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class _Stored:
+    nll: list[tuple[float, float]]
 
 
 def run_sft(method: Plain, settings: SftSettings, journal: Journal) -> None:
@@ -68,7 +72,7 @@ def load_reference(method: TaskPerturbed, learner: Learner, settings: SftSetting
     """
     ranks, count = learner.ranks, len(method.samples)
     if ranks.on_first(path.exists):
-        method.reference = [(nll, perturbed) for nll, perturbed in json.loads(read_text(path))["nll"]]
+        method.reference = ranks.on_first(lambda: read_versioned(path, "heedful.reference", _Stored).nll)
         return
     scorer = Scorer(settings.reference, settings, ranks) if settings.reference else learner
     with progress("Reference ratios", count) as advance:

@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -152,3 +153,18 @@ def test_some_trained_types_can_be_left_out():
     assert verbs == {"id": {"heat", "clean"}, "ood": {"cool", "put two"}}
     with pytest.raises(HeedfulError, match="Unknown trained verb 'cool'"):
         AlfWorld(verbs="cool")
+
+
+def test_the_search_prompt_lists_the_next_receptacle_of_each_kind_that_was_not_seen_inside(generated):
+    game = generated.start("train/3")
+    names = re.findall(r"\ba (\w+ \d+)", game.observation.text.partition("Your task")[0])
+    assert game.slots()["brief_observation"] == "You are in the middle of a room."
+    for name in sorted(names):
+        left = sorted(names)[sorted(names).index(name) :]
+        firsts = [one for one in left if one == min(other for other in left if other.split()[0] == one.split()[0])]
+        assert game.slots()["unsearched"] == ", ".join(firsts)
+        if "closed" in game.step(f"go to {name}").text:
+            assert name in game.slots()["unsearched"]
+            game.step(f"open {name}")
+    assert game.slots()["unsearched"] == "none"
+    assert game.slots()["brief_observation"] == game.observation.text
