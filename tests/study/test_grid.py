@@ -64,6 +64,7 @@ def test_names_that_look_alike_get_folders_of_their_own(tmp_path):
         ("methods.plain.metod=coin", "Did you mean 'method'"),
         ("methods.plain.algorithm=ppo", "key methods.plain.algorithm"),
         ("methods.plain.start=plain", "a method above it"),
+        ("methods.rl={algorithm='grpo', episodes=3}", "only SFT"),
         ("eval.seed=3", "sets 'seed' itself"),
         ("floor_weights=[1]", r"Add \[methods.tpnll\]"),
         ("format_version=2", "key format_version"),

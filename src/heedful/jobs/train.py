@@ -87,13 +87,15 @@ def _method(
     if not samples:
         raise HeedfulError(f"{config.log} has no step to train on. `heedful inspect` shows how it was read.")
     is_decisive = config.method == "tpnll" and config.swaps == "decisive"
-    needs_env = is_decisive or config.relabel or config.rename or config.method in ("augment", "coin")
+    needs_env = is_decisive or config.relabel or config.rename or config.invent or config.method in ("augment", "coin")
     env = None
     if needs_env:
         env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
     added = []
     if env and config.relabel:
         added += counterfactuals.relabelled(env, episodes, config.relabel, config.seed)
+    if env and config.invent:
+        added += counterfactuals.with_invented_verbs(env, episodes, config.invent, config.seed)
     if env and config.rename:
         added += counterfactuals.renamed(env, samples + added, config.rename, config.seed)
     if config.method == "plain":

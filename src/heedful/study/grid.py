@@ -187,6 +187,8 @@ def _stages(file: StudyFile, env: str, name: str, method: Method) -> dict[str, V
     stages = {}
     if method.algorithm == "sft":
         stages["collect"] = settings("collect", file.collect, {"episodes": method.episodes} if method.episodes else {})
+    elif method.episodes:
+        raise HeedfulError(f"[methods.{name}]: `episodes` counts expert episodes, which only SFT has. Remove it.")
     if method.algorithm != "none":
         stages[method.algorithm] = settings(method.algorithm, getattr(file, method.algorithm), own)
         own = {}

@@ -50,6 +50,35 @@ def renamed(env: Env, samples: Sequence[Sample], copies: int, seed: int) -> list
     return result
 
 
+def with_invented_verbs(env: Env, episodes: Sequence[Episode], copies: int, seed: int) -> list[Sample]:
+    """Each step from the walk to an appliance on, under a task whose verb needs another appliance: go there instead.
+
+    The room stays as it was, so only the verb tells where to go. The use of the appliance and the step after it are
+    also renamed throughout.
+    """
+    result = []
+    for episode in episodes:
+        for words in shuffled(env.renamings(episode.task), rng(seed, "invent", episode.id))[:copies]:
+            rename = _renamer(words)
+            task = Task(rename(episode.task.text))
+            walk = next((n for n, step in enumerate(episode.steps) if _is_walk(step, words)), None)
+            if walk is None:
+                continue
+            reply = parse_response(rename(episode.steps[walk].response.text))
+            for number, step in list(enumerate(episode.steps))[walk:]:
+                result.append(Sample(episode.id, number, task, Step(step.prompt.with_task(task.text), reply)))
+                if walk < number <= walk + 2:
+                    whole = Step(step.prompt.edited(rename), parse_response(rename(step.response.text)))
+                    result.append(Sample(episode.id, number, task, whole))
+    return result
+
+
+def _is_walk(step: Step, words: Mapping[str, str]) -> bool:
+    response = step.response
+    rest = response.text[response.restatement_span[1] if response.restatement_span else 0 :]
+    return (sum(word in rest for word in words), sum(word in (response.action or "") for word in words)) == (2, 1)
+
+
 def _relabel(sample: Sample, game: Game, task: Task) -> Sample | None:
     advice = game.advise_for(task)
     if advice is None:
