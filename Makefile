@@ -20,10 +20,15 @@ test: setup
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# The benchmarks that need no data. docs/alfworld.md has the one that does.
-bench: setup
-	$(BIN)/python -m benchmarks.probing
+# Each row of docs/performance.md that needs no data. Two of them need a model that answers in the format.
+PRECISION ?= fp32
+bench: demo
+	$(BIN)/python -m benchmarks.sft $(PRECISION)
+	$(BIN)/python -m benchmarks.floor $(PRECISION)
+	$(BIN)/python -m benchmarks.grpo runs/demo/plain/model $(PRECISION)
+	$(BIN)/python -m benchmarks.probing runs/demo/plain/model
 	$(BIN)/python -m benchmarks.attention
-	$(BIN)/python -m benchmarks.read_logs
+	$(BIN)/python -m benchmarks.neighbours
+	$(BIN)/python -m benchmarks.read_logs 1000
 	$(BIN)/python -m benchmarks.webshop
 	$(BIN)/python -m benchmarks.scienceworld

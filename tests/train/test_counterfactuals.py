@@ -11,6 +11,7 @@ from heedful.envs import open_env
 from heedful.errors import HeedfulError
 from heedful.perturb.swaps import choose_evenly
 from heedful.records import Region
+from heedful.runs import read_run
 from heedful.seeds import rng
 from heedful.train import counterfactuals
 from heedful.train.samples import samples_of
@@ -65,6 +66,58 @@ def test_a_renamed_step_has_its_new_verb_and_appliance_throughout(env):
     assert not any(re.search(r"\b(heat|hot|microwave)\b", step.prompt.text + step.response.text) for step in toasting)
 
 
+def test_under_an_invented_verb_every_later_state_calls_for_its_appliance(env):
+    heating = next(e for e in tiny.expert_episodes(24) if any("To heat" in step.response.text for step in e.steps))
+    walk = [step.response.action for step in heating.steps].index("go to microwave 1")
+    toasting = [s for s in counterfactuals.with_invented_verbs(env, [heating], 100, 0) if "toast" in s.task.text]
+    walks = [sample for sample in toasting if sample.step.response.action == "go to toaster 1"]
+    assert [sample.step.prompt.with_task(heating.task.text) for sample in walks] == [
+        step.prompt for step in heating.steps[walk:]
+    ]
+    others = [sample.step.response.action.split()[0] for sample in toasting if sample not in walks]
+    assert others == ["toast", "go"]
+
+
+def test_a_decisive_swap_rules_out_the_action_of_its_own_step(env):
+    episodes = tiny.expert_episodes(6)
+    swaps = counterfactuals.decisive_swaps(env, episodes, 0)
+    assert 0 < swaps.count(None) < len(swaps) / 2
+    for sample, swap in zip(samples_of(episodes), swaps, strict=True):
+        if swap:
+            game, step = game_before(env, episodes, sample)
+            assert (game.answer_key(swap).marks(step.response.action), swap.held_out) == (False, False)
+
+
+def test_the_options_compose_from_the_command_line(cli, tiny_model, tmp_path):
+    cli(
+        "collect",
+        "alfworld",
+        "--env-option=verbs=heat",
+        "--episodes=4",
+        "--template=compact",
+        "--out",
+        tmp_path / "log",
+    )
+    command = [
+        "train",
+        "sft",
+        "--model",
+        tiny_model,
+        "--log",
+        tmp_path / "log",
+        "--epochs=1",
+        "--out",
+        tmp_path / "run",
+    ]
+    command += ["--relabel=1", "--rename=1", "--invent=1", "--swaps=decisive", "--floor-restate", "--floor-margin=1"]
+    assert "need the log's --env" in cli(*command)[2]
+    assert "Add --method tpnll" in cli(*command, "--env=alfworld")[2]
+    assert cli(*command, "--env=alfworld", "--method=tpnll", "--lora-rank=2", "--floor-gradient-bound=2")[0] == 0
+    samples = [record for record in read_run(tmp_path / "run").records if record.kind == "sample"]
+    logged = len(samples_of(heedful.read_episodes(tmp_path / "log")))
+    assert 0 < sum("hinge_active" in record.values for record in samples) < logged < len(samples) / 2
+
+
 @pytest.mark.parametrize("official", [False, True])
 @pytest.mark.parametrize(("hold_out", "banned"), [("", COLD_OR_TWO), ("clean", COLD_OR_TWO + "|clean|wash|rins")])
 def test_no_training_text_speaks_of_a_held_out_type(request, tmp_path, official, hold_out, banned):
@@ -75,6 +128,7 @@ def test_no_training_text_speaks_of_a_held_out_type(request, tmp_path, official,
     with open_env("alfworld", data, options) as env:
         samples = samples_of(episodes) + counterfactuals.relabelled(env, episodes, 1, 0)
         samples += counterfactuals.renamed(env, samples, 100, 0)
+        samples += counterfactuals.with_invented_verbs(env, episodes, 100, 0)
         texts = [text for episode in episodes for text in env.paraphrases(episode.task)]
     texts += [sample.step.prompt.text + sample.step.response.text for sample in samples]
     assert len(texts) > 2000

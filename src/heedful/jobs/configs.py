@@ -55,8 +55,6 @@ class BackendSettings(LoadSettings):
     """The share of a GPU's memory that vLLM may take."""
     max_tokens: int | None = Field(default=None, ge=1)
     """The most tokens in a reply. Default: 512 for a local model; an endpoint's own limit."""
-    contrast: float = Field(default=0, ge=0)
-    """Add this many times the difference between the logits with the task and without it."""
 
 
 class EndpointSettings(Settings):
@@ -73,6 +71,17 @@ class RemoteSettings(EndpointSettings):
     """An OpenAI-compatible endpoint that serves the model, such as http://localhost:8000/v1."""
     extra_body: JsonObject = {}  # noqa: RUF012
     """More fields for each request to it, as a JSON object."""
+
+
+class ContrastSettings(RemoteSettings, BackendSettings):
+    contrast: float = Field(default=0, ge=0)
+    """Add this many times the difference between the logits with the task and without it."""
+
+    @model_validator(mode="after")
+    def _has_logits(self) -> Self:
+        if self.contrast and (self.base_url or self.backend != "transformers"):
+            raise ValueError("--contrast needs a local model on --backend transformers.")
+        return self
 
 
 class HelperSettings(EndpointSettings):
@@ -127,7 +136,7 @@ class CollectConfig(EnvSettings):
     """Decides which tasks are drawn."""
 
 
-class EvalConfig(RemoteSettings, EnvSettings, BackendSettings):
+class EvalConfig(ContrastSettings, EnvSettings):
     model: Name
     """A hub name, a model folder, a training run, a name at --base-url, or `expert`."""
     env: str
@@ -144,7 +153,7 @@ class EvalConfig(RemoteSettings, EnvSettings, BackendSettings):
     """Decides which tasks are drawn, and what is sampled."""
 
 
-class ProbeConfig(BenchSettings, RemoteSettings, LogOptions):
+class ProbeConfig(BenchSettings, ContrastSettings, LogOptions):
     model: Name
     """A hub name, a model folder, a training run (all its checkpoints), or a name at --base-url."""
     log: Path | None = None
@@ -174,11 +183,14 @@ class SftConfig(SftSettings, WatchSettings, BenchSettings, LogOptions):
     """Train even on episodes of held-out task types. `ood` results then mean nothing."""
 
     @model_validator(mode="after")
-    def _can_evaluate(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.eval_splits and not self.env:
             raise ValueError("--eval-splits needs an environment. Name one with --env.")
-        if (self.relabel or self.rename or self.swaps == "decisive") and not self.env:
-            raise ValueError("--relabel, --rename and --swaps decisive need the log's environment. Name it with --env.")
+        if self.needs_games and not self.env:
+            raise ValueError("--relabel, --rename, --invent and --swaps decisive need the log's --env. Name it.")
+        has_option = self.swaps != "nearest" or self.floor_restate or self.floor_gradient_bound
+        if (has_option or self.floor_margin is not None) and self.method != "tpnll":
+            raise ValueError("--swaps and the --floor options change the floor. Add --method tpnll.")
         return self
 
 

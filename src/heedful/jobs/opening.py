@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from heedful import runs
 from heedful.envs import Env, choose_template, open_env
+from heedful.errors import HeedfulError
 from heedful.jobs.configs import BackendSettings, BenchSettings, EndpointSettings, EnvSettings, EvalConfig, ProbeConfig
 from heedful.jobs.output import Notes
 from heedful.models import Model
@@ -62,21 +63,22 @@ def open_local(name: str, settings: BackendSettings, *, colocated: bool = False)
         return VllmModel.load(name, settings, memory_share=settings.vllm_memory, colocated=colocated)
     from heedful.models.local import LocalModel
 
-    model = LocalModel.load(name, settings)
-    model.contrast = settings.contrast
-    return model
+    return LocalModel.load(name, settings)
 
 
 @contextmanager
 def opened_model(name: str, config: ProbeConfig | EvalConfig, notes: Notes, given: Model | None) -> Iterator[Model]:
     """The model under test. One that the caller has `given` stays open."""
     with ExitStack() as held:
+        if given and config.contrast:
+            raise HeedfulError("`contrast` needs a model that heedful loads itself. Give its name or folder.")
         if given:
             model = given
         elif config.base_url:
             model = _endpoint(name, config.base_url, config.api_key_env, config, config.out, config.extra_body)
         else:
-            model = open_local(name, config)
+            model = local = open_local(name, config)
+            local.contrast = config.contrast
         if not given:
             held.callback(model.close)
         before = model.usage.copy()

@@ -86,24 +86,16 @@ def _method(
     samples = samples_of(episodes)
     if not samples:
         raise HeedfulError(f"{config.log} has no step to train on. `heedful inspect` shows how it was read.")
-    is_decisive = config.method == "tpnll" and config.swaps == "decisive"
-    needs_env = is_decisive or config.relabel or config.rename or config.invent or config.method in ("augment", "coin")
     env = None
-    if needs_env:
+    if config.needs_games or config.method in ("augment", "coin"):
         env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
-    added = []
-    if env and config.relabel:
-        added += counterfactuals.relabelled(env, episodes, config.relabel, config.seed)
-    if env and config.invent:
-        added += counterfactuals.with_invented_verbs(env, episodes, config.invent, config.seed)
-    if env and config.rename:
-        added += counterfactuals.renamed(env, samples + added, config.rename, config.seed)
+    added = counterfactuals.added_samples(env, episodes, config) if env else []
     if config.method == "plain":
         return methods.Plain(samples + added)
     if config.method == "tpnll":
         swaps: Sequence[Task | None] = (
             counterfactuals.decisive_swaps(env, episodes, config.seed)
-            if env and is_decisive
+            if env and config.swaps == "decisive"
             else draw_swaps(samples, config.neighbours, config.seed)
         )
         texts = [task.text if task else None for task in swaps] + [None] * len(added)
@@ -111,7 +103,7 @@ def _method(
         return methods.TaskPerturbed(samples + added, texts, config.floor_weight, [], *options)
 
     samples += added
-    tasks = {episode.task.text: episode.task for episode in episodes}
+    tasks = {sample.task.text: sample.task for sample in samples}
     rewriter = rewriter_for(env, config, notes, held)
     paraphrases = ranks.on_first(lambda: rewriter.paraphrases(tasks.values(), config.paraphrases))
     if len(paraphrases) < len(tasks):

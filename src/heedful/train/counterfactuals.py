@@ -14,7 +14,17 @@ from heedful.progress import progress
 from heedful.prompts import parse_response, write_response
 from heedful.records import Episode, Step, Task
 from heedful.seeds import rng, shuffled
-from heedful.train.samples import Sample
+from heedful.train.samples import Sample, samples_of
+from heedful.train.settings import SftSettings
+
+
+def added_samples(env: Env, episodes: Sequence[Episode], settings: SftSettings) -> list[Sample]:
+    added = relabelled(env, episodes, settings.relabel, settings.seed) if settings.relabel else []
+    if settings.invent:
+        added += with_invented_verbs(env, episodes, settings.invent, settings.seed)
+    if settings.rename:
+        added += renamed(env, samples_of(episodes), settings.rename, settings.seed)
+    return added
 
 
 def decisive_swaps(env: Env, episodes: Sequence[Episode], seed: int) -> list[Task | None]:
@@ -70,10 +80,13 @@ def with_invented_verbs(env: Env, episodes: Sequence[Episode], copies: int, seed
                 if walk < number <= walk + 2:
                     whole = Step(step.prompt.edited(rename), parse_response(rename(step.response.text)))
                     result.append(Sample(episode.id, number, task, whole))
+    if not result:
+        raise HeedfulError("--invent found no episode with a verb that the environment can rename. Leave it out.")
     return result
 
 
 def _is_walk(step: Step, words: Mapping[str, str]) -> bool:
+    """Whether the reasoning names the verb and the appliance, and the action only one of them."""
     response = step.response
     rest = response.text[response.restatement_span[1] if response.restatement_span else 0 :]
     return (sum(word in rest for word in words), sum(word in (response.action or "") for word in words)) == (2, 1)
