@@ -38,6 +38,8 @@ class Method(Settings):
     """The method whose final model this one starts from."""
     episodes: int | None = Field(default=None, ge=1)
     """Expert episodes, in place of those of `[collect]`."""
+    splits: Names | None = None
+    """In place of the study's."""
 
 
 class Probing(Settings):
@@ -194,7 +196,8 @@ def _stages(file: StudyFile, env: str, name: str, method: Method) -> dict[str, V
         own = {}
     for number, probing in enumerate(file.probe, 1):
         stages[f"probe-{number}"] = settings("probe", probing.model_extra or {}, own) | {"at": probing.at}
-    return stages | {f"eval-{split}": settings("eval", file.eval, own, {"split": split}) for split in file.splits}
+    splits = file.splits if method.splits is None else method.splits
+    return stages | {f"eval-{split}": settings("eval", file.eval, own, {"split": split}) for split in splits}
 
 
 def _read_change(change: str) -> Values:

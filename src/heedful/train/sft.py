@@ -14,7 +14,7 @@ from heedful.train.learner import Learner, Scorer
 from heedful.train.methods import Plain, TaskPerturbed
 from heedful.train.settings import SftSettings
 
-_SAMPLES_AT_ONCE = 512
+_SAMPLES_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
