@@ -1,6 +1,6 @@
 """Plain SFT beside TRL's `SFTTrainer`, on the same compact samples in batches of 16.
 
-    python -m benchmarks.sft [fp32|bf16]
+    python -m benchmarks.sft [fp32|bf16] [MICRO-BATCHES]
 
 Each contender runs in a process of its own, for its peak memory. Its first update is a warm-up, and is not timed. TRL
 runs without gradient checkpointing, with the fused optimiser, and at several sizes of micro-batch; the best counts.
@@ -96,12 +96,12 @@ def product_rate(settings: SftSettings) -> float:
     return 2 * 2048**3 / min(times)
 
 
-def main(precision: str = "fp32") -> None:
+def main(precision: str = "fp32", sizes: str = "1,4,16") -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As the command line does. The peer gets it too.
     settings = SftSettings.checked({"precision": precision, "device": "cpu"})
     timed = tokenised(settings)[BATCH:]
     tokens, results = sum(len(prompt + response) for prompt, response in timed), {}
-    for micro_batch in (None, 1, 4, 16):
+    for micro_batch in (None, *map(int, sizes.split(","))):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             results[micro_batch] = seconds, memory = pool.submit(contend, settings, micro_batch).result()
         name = f"TRL, micro-batch {micro_batch}" if micro_batch else "heedful"
@@ -117,4 +117,4 @@ def main(precision: str = "fp32") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main(*sys.argv[1:3])

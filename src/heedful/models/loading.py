@@ -44,7 +44,7 @@ def choose_dtype(settings: LoadSettings) -> torch.dtype:
 
 
 def choose_token_budget(settings: LoadSettings) -> int:
-    return settings.token_budget or (4096 if choose_device(settings).type == "cuda" else 1024)
+    return settings.token_budget or (4096 if choose_device(settings).type == "cuda" else 640)
 
 
 def adapter_base(name: str) -> str | None:

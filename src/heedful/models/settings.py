@@ -15,7 +15,7 @@ class LoadSettings(Settings):
     max_length: int | None = Field(default=None, ge=16)
     """The most tokens in a prompt and its response. Default: the model's own limit, up to 32,768."""
     token_budget: int | None = Field(default=None, ge=1)
-    """The most tokens in one forward pass, unless one sample is longer. Default: 1,024 on a CPU, 4,096 on a GPU."""
+    """The most tokens in one forward pass, unless one sample is longer. Default: 640 on a CPU, 4,096 on a GPU."""
     chat_template: Name | None = None
     """A Jinja file to use in place of the model's chat template, or `plain` for a model that has none."""
     trust_remote_code: bool = False

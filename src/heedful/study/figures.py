@@ -67,6 +67,7 @@ class Sheet:
                 charts.Line(self.colours[name], {int(x): e for x, e in own.items()}) for name, own in series.items()
             ]
             charts.draw_lines(axes, lines, "% of training", self.percent, whole_range=False)
+            axes.set_xlim(-4, 104)
         elif self.kind == "bars":
             bars = [(self.colours[name], [own[label] for label in labels]) for name, own in series.items()]
             charts.draw_bars(axes, labels, bars, percent=True, whole=True)

@@ -109,7 +109,7 @@ def print_tables(tables: Sequence[Table]) -> None:
             grid.add_column(printable(heading), overflow="fold")
         for labels, cells in table.lines:
             grid.add_row(*map(printable, labels), *(value for value, _ in cells))
-        console.print(printable(f"\nTable {table.number}. {table.title}. {table.scope}"), soft_wrap=True)
+        console.print(printable(f"\nTable {table.number}. {table.title} {table.scope}"), soft_wrap=True)
         console.print(grid)
 
 

@@ -49,7 +49,8 @@ class Table:
     @property
     def scope(self) -> str:
         """The environment and model, if every row has the same."""
-        return ", ".join(getattr(self.rows[0], part) for part in ("env", "model") if part not in self._varying)
+        shared = [getattr(self.rows[0], part) for part in ("env", "model") if part not in self._varying]
+        return f"({', '.join(shared)})" if shared else ""
 
     @property
     def headings(self) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from heedful import runs
 from heedful.files import write_atomically
 from heedful.report.charts import as_uri
-from heedful.report.glossary import describe
+from heedful.report.glossary import counted, describe, title
 from heedful.report.page import render
 from heedful.study import formats
 from heedful.study.arms import arms_of
@@ -65,7 +65,7 @@ def write_study(grid: Grid, measured: Sequence[Measured], tables: Sequence[Table
 
 
 def _verdict(tables: Sequence[Table]) -> list[str]:
-    """How many differences are clear, and the largest of them."""
+    """How many differences are clear of zero, and the largest of them. In each, more is better."""
     changes = [
         (row, column.metric, reading.estimate)
         for table in tables
@@ -76,11 +76,15 @@ def _verdict(tables: Sequence[Table]) -> list[str]:
     clear = sorted((c for c in changes if c[2].above(0) or c[2].below(0)), key=lambda c: -abs(c[2].value or 0))
     if not changes:
         return ["No method has a baseline to be compared with yet."]
+    is_alone = len({(row.env, row.model) for row, _, _ in changes}) == 1
     sentences = [
-        f"{row.method}, {metric} on {row.env} with {row.model}: {describe(metric).phrase(change, signed=True)}."
+        f"{row.method}{'' if is_alone else f' ({row.env}, {row.model})'}. "
+        f"{title(metric)}: {describe(metric).phrase(change, signed=True)}."
         for row, metric, change in clear[:_MOST_SENTENCES]
     ]
-    return [f"{len(clear)} of {len(changes)} differences from the baseline are clear of zero.", *sentences]
+    better = sum(change.above(0) for *_, change in clear)
+    counts = f"{better} came out clearly better and {len(clear) - better} clearly worse"
+    return [f"Of {counted(len(changes), 'comparison')} with the baseline, {counts}.", *sentences]
 
 
 def _caveats(measured: Sequence[Measured], unfinished: Sequence[str]) -> Iterator[str]:
