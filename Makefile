@@ -22,6 +22,7 @@ test: setup
 
 # Each row of docs/performance.md that needs no data. Two of them need a model that answers in the format.
 PRECISION ?= fp32
+bench: export THP_MEM_ALLOC_ENABLE = 1
 bench: demo
 	$(BIN)/python -m benchmarks.sft $(PRECISION)
 	$(BIN)/python -m benchmarks.floor $(PRECISION)

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 import statistics
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -75,3 +77,16 @@ def test_a_cell_from_other_settings_or_a_damaged_one_is_refused(grid, tmp_path):
     path.write_text(path.read_text()[:-9])
     with pytest.raises(HeedfulError, match="line 9: damaged"):
         rebuild(grid, tmp_path)
+
+
+def test_the_published_results_are_those_of_the_committed_records(tmp_path):
+    root = Path(__file__).parents[2]
+    assert len(read_grid(root / "studies/cpu.toml").cells) == 12
+    outcome = run_study(read_grid(root / "studies/tuning.toml"), tmp_path / "out", root / "studies/records/tuning")
+    assert not (tmp_path / "out/cells").exists()
+    page = (root / "docs/results.md").read_text(encoding="utf-8").splitlines()
+    assert len(outcome.tables[-1].rows) == 7
+    for row in outcome.tables[-1].rows:
+        (line,) = [line for line in page if line.startswith(f"| `{row.method}` |")]
+        rates = [row.readings[column].estimate for column in (0, 1, 2, 4, 5)]
+        assert re.findall(r"(\d+)% \(", line) == [f"{100 * rate.value:.0f}" for rate in rates if rate.n]
