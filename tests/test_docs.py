@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import heedful
 from heedful.cli.commands import app
 from heedful.study import read_grid
 
@@ -87,8 +88,12 @@ def test_the_other_python_examples_run(tmp_path, monkeypatch, capsys):
     exec(*blocks("docs/logs.md", "python"), {})
     assert capsys.readouterr().out == "Mission: open the window\n"
 
+    class Stuck(heedful.Model):
+        def generate(self, prompts, sampling, seeds=None, advance=None):
+            return [heedful.Reply("<action>look</action>")] * len(prompts)
+
     for name in ("plain", "tpnll"):
-        shutil.copytree(ROOT / "tests/fixtures/run-v1", f"runs/{name}")
+        heedful.probe(Stuck(name), env="alfworld", probes="swap", limit=4, out=f"runs/{name}")
     exec(*blocks("docs/reports.md", "python"), {})
     assert "Estimate(value=0.0" in capsys.readouterr().out
     assert Path("comparison.html").exists()
