@@ -11,6 +11,7 @@ from heedful.report.samples import usable
 from heedful.report.subjects import Subject, gather
 
 FORMAT_VERSION = 1
+HEADER = {"format": "heedful.summary", "format_version": FORMAT_VERSION}
 
 
 def save(run: runs.Run, folder: Path) -> None:
@@ -20,8 +21,7 @@ def save(run: runs.Run, folder: Path) -> None:
     (subject,) = gather([run])
     write_page([subject], folder / runs.REPORT)
     summary = {
-        "format": "heedful.summary",
-        "format_version": FORMAT_VERSION,
+        **HEADER,
         "command": run.command,
         "verdict": as_text(findings([subject], [])),
         "metrics": {name: asdict(samples.estimate) for name, samples in subject.latest.items()},

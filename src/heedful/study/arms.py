@@ -44,9 +44,9 @@ class Arm:
     def reading(self, metric: str, group: str = "") -> Reading:
         return _reading(self._samples(metric, group))
 
-    def less(self, baseline: "Arm", metric: str, group: str = "") -> Reading:
+    def less(self, baseline: "Arm", metric: str) -> Reading:
         """Paired on the cases of the seeds that both have finished."""
-        ours, theirs = self._samples(metric, group), baseline._samples(metric, group)
+        ours, theirs = self._samples(metric), baseline._samples(metric)
         changes = {seed: ours[seed].less(theirs[seed]).value for seed in ours if seed in theirs}
         if not changes:
             return Reading()

@@ -15,7 +15,7 @@ from heedful.progress import notice
 from heedful.study.grid import Cell, Grid
 from heedful.study.stages import Workshop
 from heedful.study.store import path_of, read_cell
-from heedful.study.tables import Table, tables_of
+from heedful.study.tables import Table
 from heedful.study.writing import write_study
 
 
@@ -35,7 +35,7 @@ def run_study(grid: Grid, out: Path, records: Path | None = None, only: Sequence
     shop = Workshop(out, records or out / "records", grid.file.ranks)
     chosen, failed = grid.matching(only), {}
     with runs.claim(out, "study", {"name": grid.name}):
-        finished = {cell.id for cell in grid.cells if read_cell(cell, shop.records)}
+        finished = {cell.id: found for cell in grid.cells if (found := read_cell(cell, shop.records))}
         waiting = [cell for cell in chosen if cell.id not in finished]
         notice(f"{len(finished)} of {len(grid.cells)} cells are finished. Running {len(waiting)}.")
         for depth in sorted({_depth(cell) for cell in waiting}):
@@ -45,11 +45,10 @@ def run_study(grid: Grid, out: Path, records: Path | None = None, only: Sequence
                     notice(f"{cell.id} failed: {reason}")
                 elif not grid.file.keep_models:
                     _discard_models(shop, grid)
-        measured = [found for cell in grid.cells if (found := read_cell(cell, shop.records))]
+        measured = [found for cell in grid.cells if (found := finished.get(cell.id) or read_cell(cell, shop.records))]
         if not measured:
             raise HeedfulError(f"No cell could be finished: {next(iter(failed.values()))}")
-        tables = tables_of(measured)
-        write_study(grid, measured, tables, out)
+        tables = write_study(grid, measured, out)
     return Outcome(tables, out / runs.REPORT, failed)
 
 

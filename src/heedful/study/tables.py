@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from heedful.report.glossary import describe
-from heedful.study.arms import Arm, Reading, arms_of
-from heedful.study.store import Measured
+from heedful.study.arms import Arm, Reading
 
 _LABELS = {"env": "Environment", "model": "Model", "method": "Method"}
 
@@ -76,10 +75,10 @@ HOW_TO_READ = (
 )
 
 
-def tables_of(measured: Sequence[Measured]) -> list[Table]:
+def tables_of(arms: list[Arm]) -> list[Table]:
     """A table, row or column with nothing to show is left out."""
-    arms = arms_of(measured)
     main = [arm for arm in arms if not arm.cell.swept]
+    measured = [one for arm in arms for one in arm.measured]
     splits = dict.fromkeys(r.details["split"] for one in measured for r in one.records if "split" in r.details)
     success = [column for split in splits for column in _with_change(f"Success, {split}", f"success/{split}")]
     sweep = [arm for arm in arms if arm.cell.swept or arm.cell.name == "tpnll"] if len(main) < len(arms) else []

@@ -9,20 +9,21 @@ from heedful.files import write_atomically
 from heedful.report.charts import as_uri
 from heedful.report.glossary import counted, describe, title
 from heedful.report.page import render
+from heedful.report.summary import HEADER
 from heedful.study import formats
 from heedful.study.arms import arms_of
 from heedful.study.figures import sheets_of
 from heedful.study.grid import Grid
 from heedful.study.store import Measured
-from heedful.study.tables import HOW_TO_READ, Table
+from heedful.study.tables import HOW_TO_READ, Table, tables_of
 
 _MOST_SENTENCES = 6
 
 
-def write_study(grid: Grid, measured: Sequence[Measured], tables: Sequence[Table], out: Path) -> None:
-    """All of it comes from the cells' records, so it is written anew each time."""
+def write_study(grid: Grid, measured: Sequence[Measured], out: Path) -> list[Table]:
+    """All of it comes from the cells' records, so it is written anew each time. Returns the tables."""
     arms = arms_of(measured)
-    sheets, images = sheets_of(arms), []
+    tables, sheets, images = tables_of(arms), sheets_of(arms), []
     (out / "figures").mkdir(exist_ok=True)
     for sheet in sheets:
         svg, pdf = sheet.draw()
@@ -59,9 +60,10 @@ def write_study(grid: Grid, measured: Sequence[Measured], tables: Sequence[Table
         for arm in arms
         for name in arm.pooled.latest
     }
-    header = {"format": "heedful.summary", "format_version": 1, "command": "study"}
+    header = {**HEADER, "command": "study"}
     notes = {"warnings": caveats, "unfinished": unfinished}
     runs.write_json(out / runs.SUMMARY, {**header, "verdict": " ".join(verdict), "metrics": metrics, "notes": notes})
+    return tables
 
 
 def _verdict(tables: Sequence[Table]) -> list[str]:

@@ -62,7 +62,8 @@ def encode(codec: Codec, sample: Sample, *tasks: str | None, restate: bool = Fal
     own = sample.step.response
     prompts: list[Prompt] = [sample.step.prompt.with_task(task) if task else sample.step.prompt for task in tasks]
     try:
-        responses = [codec.encode_response(restated(own, task) if task and restate else own) for task in tasks]
+        logged = codec.encode_response(own)
+        responses = [codec.encode_response(restated(own, task)) if task and restate else logged for task in tasks]
         longest = max(len(response.ids) for response in responses)
         fitted = [codec.encode_prompt(prompt, longest) for prompt in prompts]
     except TooLong as error:
