@@ -29,8 +29,8 @@ class Unshared(tuple[int, ...]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
 
-def iteration(model: str, settings: GrpoSettings) -> tuple[float, float, int]:
-    """Seconds to play, seconds to update, and the number of samples."""
+def iteration(model: str, settings: GrpoSettings) -> tuple[float, float, int, int]:
+    """Seconds to play, seconds to update, and the numbers of samples and of tokens in the update's passes."""
     sampler, learner = LocalModel.load(model, settings), learner_of(model, settings)
     reference, size = Scorer(model, settings, learner.ranks), settings.group_size
     with open_env("alfworld", options={"verbs": "heat,clean"}) as env:
@@ -42,23 +42,24 @@ def iteration(model: str, settings: GrpoSettings) -> tuple[float, float, int]:
     samples = [
         sample for at in range(0, len(played), size) for sample in experience_of(played[at : at + size], settings)
     ]
+    tokens = []
+    learner.network.get_input_embeddings().register_forward_hook(lambda _, inputs, __: tokens.append(inputs[0].numel()))
     optimise(learner, reference, samples, settings)
-    return playing, time.perf_counter() - began - playing, len(samples)
+    return playing, time.perf_counter() - began - playing, len(samples), sum(tokens)
 
 
 def main(model: str, precision: str = "fp32") -> None:
     settings, stream = GrpoSettings.checked({"precision": precision, "device": "cpu"}), decoding._Stream
     ours = iteration(model, settings)
     with ExitStack() as patches:
-        for module in (packing, decoding):
-            patches.enter_context(patch.object(module, "shared_length", lambda *_: 0))
+        patches.enter_context(patch.object(packing, "shared_length", lambda *_: 0))
         patches.enter_context(
             patch.object(decoding, "_Stream", lambda n, prompts: stream(n, [*map(Unshared, prompts)]))
         )
         theirs = iteration(model, settings)
-    for name, (playing, updating, samples) in (("shared", ours), ("unshared", theirs)):
-        print(f"{name}: {playing:.0f} s to play and {updating:.0f} s to update, {samples} samples")
-    print(f"ratio {sum(theirs[:2]) / sum(ours[:2]):.2f} (target 2)")
+    for name, (playing, updating, samples, tokens) in (("shared", ours), ("unshared", theirs)):
+        print(f"{name}: {playing:.0f} s to play and {updating:.0f} s to update, {samples} samples in {tokens} tokens")
+    print(f"ratio {sum(theirs[:2]) / sum(ours[:2]):.2f} (target 2); the tokens allow {theirs[3] / ours[3]:.2f}")
 
 
 if __name__ == "__main__":

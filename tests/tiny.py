@@ -60,3 +60,8 @@ def save(folder, architecture="llama", texts=None, **overrides):
     words.save_pretrained(folder)
     network(architecture, len(words), **overrides).save_pretrained(folder)
     return folder
+
+
+def plain_logprobs(network, prompt, response, **inputs):
+    logits = network(torch.tensor([prompt + response]), **inputs).logits[0, len(prompt) - 1 : -1]
+    return logits.log_softmax(-1)[range(len(response)), list(response)]

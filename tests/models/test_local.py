@@ -33,11 +33,6 @@ tokens = st.lists(st.integers(3, 5), min_size=1, max_size=6).map(tuple)
 rows = st.lists(st.builds(Row, tokens, tokens), min_size=1, max_size=7)
 
 
-def plain_logprobs(network, prompt, response, **inputs):
-    logits = network(torch.tensor([prompt + response]), **inputs).logits[0, len(prompt) - 1 : -1]
-    return logits.log_softmax(-1)[range(len(response)), list(response)]
-
-
 def local(tiny_model, architecture, **overrides):
     codec = load_codec(str(tiny_model), LoadSettings())
     network = tiny.network(architecture, len(codec.tokenizer), **ARCHITECTURES[architecture], **overrides)
@@ -64,7 +59,7 @@ def test_packed_rows_score_as_they_would_alone(architecture):
         assert sorted(index for batch in batches for index in batch) == list(range(len(samples)))
         for batch in batches:
             for index, scored in zip(batch, packer.score([samples[index] for index in batch]), strict=True):
-                expected = plain_logprobs(network, samples[index].prompt, samples[index].response)
+                expected = tiny.plain_logprobs(network, samples[index].prompt, samples[index].response)
                 torch.testing.assert_close(scored.logprobs, expected, atol=1e-4, rtol=0)
 
     check()
@@ -101,7 +96,8 @@ def test_identical_prompts_are_prefilled_once_and_a_seed_alone_decides_its_reply
     model.network.model.embed_tokens.register_forward_hook(lambda _, inputs, output: shapes.append(inputs[0].shape))
     prompts, sampling = [Prompt.plain("go"), Prompt.plain("open the fridge")] * 4, Sampling(6, temperature=1.3)
     together = model.generate(prompts, sampling, range(8))
-    assert (shapes[0][0], shapes[1][0], shapes[2]) == (1, 2, (8, 1))  # The shared opening, two prompts, eight replies.
+    prefixes = {reply.prompt_ids[: end + 1] for reply in together for end in range(len(reply.prompt_ids))}
+    assert (shapes[0], shapes[-1]) == ((1, len(prefixes)), (8, 1))
     assert len({reply.token_ids for reply in together}) == 8
     for seed, reply in enumerate(together):
         assert model.generate([prompts[seed]], sampling, [seed])[0].token_ids == reply.token_ids
@@ -110,6 +106,17 @@ def test_identical_prompts_are_prefilled_once_and_a_seed_alone_decides_its_reply
         ]
         expected = (logits / 1.3).log_softmax(-1)[range(len(reply.token_ids)), list(reply.token_ids)]
         assert reply.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "mistral"])
+def test_replies_share_a_row_until_they_part(tiny_model, architecture):
+    model, rows = local(tiny_model, architecture), []
+    prompt, sampling = Prompt.plain("go"), Sampling(8, temperature=0.1)
+    alone = [model.generate([prompt], sampling, [seed])[0].token_ids for seed in range(8)]
+    model.network.get_input_embeddings().register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
+    assert [reply.token_ids for reply in model.generate([prompt] * 8, sampling, range(8))] == alone
+    assert rows == [len({ids[:length] for ids in alone if len(ids) > length}) for length in range(8)]
+    assert 8 < sum(rows) < 50
 
 
 def test_tokens_are_drawn_as_often_as_they_are_likely(tiny_model):
@@ -150,7 +157,7 @@ def test_a_score_leaves_out_the_restatement(tiny_model, steps):
     model = local(tiny_model, "llama")
     for step, score in zip(steps, model.score(steps), strict=True):
         prompt, response = model.codec.encode_step(step)
-        logprobs = plain_logprobs(model.network, prompt.ids, response.ids)
+        logprobs = tiny.plain_logprobs(model.network, prompt.ids, response.ids)
         first_line = len(model.codec.tokenizer(step.response.text.splitlines(keepends=True)[0])["input_ids"])
         assert score.nll == pytest.approx(-logprobs[first_line:].mean().item(), abs=1e-4)
         assert score.action_logprob == pytest.approx(logprobs[list(response.action)].sum().item(), abs=1e-3)
@@ -184,7 +191,7 @@ def test_an_adapter_answers_as_peft_does(tiny_model, tmp_path, steps):
     adapted.save_pretrained(tmp_path)
     model = LocalModel.load(str(tmp_path))
     prompt, response = model.codec.encode_step(steps[0])
-    expected = plain_logprobs(adapted, prompt.ids, response.ids)[list(response.action)].sum().item()
+    expected = tiny.plain_logprobs(adapted, prompt.ids, response.ids)[list(response.action)].sum().item()
     assert model.score(steps[:1])[0].action_logprob == pytest.approx(expected, abs=1e-3)
 
 

@@ -9,7 +9,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -29,6 +29,13 @@ class Paths:
 
     nodes: Tensor  # [sample, position]: padded on the right, where causal attention cannot see it
     homes: Tensor  # [node]: a place of that node in `nodes`, flattened
+
+    @classmethod
+    def of(cls, paths: Sequence[list[int]], device: torch.device) -> Self:
+        width = max(map(len, paths))
+        homes = {node: row * width + position for row, path in enumerate(paths) for position, node in enumerate(path)}
+        nodes = torch.tensor([path + [0] * (width - len(path)) for path in paths], device=device)
+        return cls(nodes, torch.tensor([homes[node] for node in range(len(homes))], device=device))
 
 
 def is_supported(network: Any) -> bool:

@@ -4,15 +4,18 @@ import inspect
 import math
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from heedful.models.packing import longest_in_tree, shared_length
+from heedful.models.attention import Paths
+from heedful.models.packing import longest_in_tree, prefix_tree
 from heedful.prompts.tokens import Codec
+
+T = TypeVar("T")
 
 _MOST_ROWS = 64
 _PLAUSIBLE = 0.01
@@ -46,7 +49,10 @@ def batches(drafts: Sequence[Draft], token_budget: int) -> Iterator[list[Draft]]
 
 
 class _Stream:
-    """A batch of sequences with their cache. `logits` [row, vocabulary] are those of each one's next token."""
+    """A batch of sequences with their cache. Equal sequences share one row of it, until they part.
+
+    `logits` [sequence, vocabulary] are those of each one's next token.
+    """
 
     def __init__(self, network: Any, prompts: Sequence[tuple[int, ...]]) -> None:
         self._network, self._device = network, network.device
@@ -55,33 +61,51 @@ class _Stream:
             (n for n in ("cache", "past_key_values", "cache_params") if n in self._accepts), "cache"
         )
         self._cache: Any = None
-        distinct = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
-        # The padding then lies between the opening and the rest, which only full attention can skip.
-        shared = 0
-        if len(distinct) > 1 and longest_in_tree(network) == math.inf:
-            shared = min(shared_length(min(distinct), max(distinct)), min(map(len, distinct)) - 1)
-        self._mask = torch.ones(1 if shared else len(distinct), 0, dtype=torch.long, device=self._device)
-        if shared:
-            self._feed([prompts[0][:shared]], [[1] * shared])
-            self._select([0] * len(distinct))
-        width = max(map(len, distinct))
-        self._feed(
-            [(0,) * (width - len(prompt)) + prompt[shared:] for prompt in distinct],
-            [[0] * (width - len(prompt)) + [1] * (len(prompt) - shared) for prompt in distinct],
-        )
+        distinct = _numbered(prompts)
         self._rows = [distinct[prompt] for prompt in prompts]
-        self.logits: Tensor = self.logits[self._rows]
+        width = max(map(len, distinct))
+        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in distinct]
+        if len(distinct) > 1 and longest_in_tree(network) == math.inf and "logits_to_keep" in self._accepts:
+            self._mask = torch.tensor(mask, device=self._device)
+            self._feed_tree(list(distinct), width)
+        else:
+            self._mask = torch.ones(len(distinct), 0, dtype=torch.long, device=self._device)
+            self._feed([(0,) * (width - len(prompt)) + prompt for prompt in distinct], mask)
 
     def extend(self, going: Sequence[int], tokens: Sequence[int], visible: Sequence[bool]) -> None:
         """Keep the rows that are `going`, and add a token to each. Later tokens read only the `visible` ones."""
-        self._select([self._rows[row] for row in going])
-        self._feed([[token] for token in tokens], [[int(flag)] for flag in visible])
-        self._rows = list(range(len(going)))
+        extended = list(zip((self._rows[row] for row in going), tokens, visible, strict=True))
+        distinct = _numbered(extended)
+        self._select([row for row, _, _ in distinct])
+        self._feed([[token] for _, token, _ in distinct], [[int(flag)] for _, _, flag in distinct])
+        self._rows = [distinct[sequence] for sequence in extended]
+
+    @property
+    def logits(self) -> Tensor:
+        return self._logits[self._rows]
 
     def _select(self, rows: list[int]) -> None:
         if rows != list(range(len(self._mask))):
             self._cache.reorder_cache(torch.tensor(rows, device=self._device))
             self._mask = self._mask[rows]
+
+    def _feed_tree(self, prompts: Sequence[tuple[int, ...]], width: int) -> None:
+        """Prefill the prompts' prefix tree, and then give each prompt a row of the cache, padded on the left."""
+        tokens, positions, paths = prefix_tree(prompts)
+        nodes = torch.tensor([[0] * (width - len(path)) + path for path in paths], device=self._device)
+        inputs = torch.tensor([tokens], device=self._device)
+        output = self._network(
+            input_ids=inputs,
+            position_ids=inputs.new_tensor([positions]),
+            attention_mask=torch.ones_like(inputs),
+            heedful_tree=Paths.of(paths, self._device),
+            logits_to_keep=nodes[:, -1],
+            use_cache=True,
+        )
+        self._logits: Tensor = output.logits[0].float()
+        self._cache = output[self._cache_name]
+        for layer in self._cache.layers:  # From [1, head, node, width] to [prompt, head, token, width].
+            layer.keys, layer.values = (states[0][:, nodes].transpose(0, 1) for states in (layer.keys, layer.values))
 
     def _feed(self, tokens: Sequence[Sequence[int]], mask: Sequence[Sequence[int]]) -> None:
         self._mask = torch.cat([self._mask, torch.tensor(mask, device=self._device)], dim=1)
@@ -90,7 +114,12 @@ class _Stream:
         given = {name: value for name, value in optional.items() if name in self._accepts}
         inputs = torch.tensor(tokens, device=self._device)
         output = self._network(input_ids=inputs, attention_mask=self._mask, use_cache=True, **given)
-        self.logits, self._cache = output.logits[:, -1].float(), output[self._cache_name]
+        self._logits = output.logits[:, -1].float()
+        self._cache = output[self._cache_name]
+
+
+def _numbered(items: Iterable[T]) -> dict[T, int]:
+    return {item: number for number, item in enumerate(dict.fromkeys(items))}
 
 
 @torch.no_grad()

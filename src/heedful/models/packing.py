@@ -77,13 +77,13 @@ class Packer:
         """One forward pass over one micro-batch."""
         head = self._inner.get_output_embeddings()
         device = head.weight.device
-        tokens, positions, paths = _tree([row.inputs for row in rows])
+        tokens, positions, paths = prefix_tree([row.inputs for row in rows])
         predicting = [node for row, path in zip(rows, paths, strict=True) for node in path[len(row.prompt) - 1 :]]
         kept, slot = torch.tensor(predicting, device=device).unique(return_inverse=True)
 
         inputs: dict[str, Any] = {"input_ids": torch.tensor([tokens], device=device), "use_cache": False}
         if len(rows) > 1:
-            inputs["heedful_tree"] = _as_tensors(paths, device)
+            inputs["heedful_tree"] = attention.Paths.of(paths, device)
         if len(rows) > 1 or rows[0].hidden:  # Given no mask, transformers would build one from the tree's positions.
             visible = [position not in rows[0].hidden for position in positions]
             inputs["attention_mask"] = torch.tensor([visible], device=device).long()
@@ -125,7 +125,7 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     return next(differences, min(len(first), len(second)))
 
 
-def _tree(sequences: Sequence[tuple[int, ...]]) -> tuple[list[int], list[int], list[list[int]]]:
+def prefix_tree(sequences: Sequence[tuple[int, ...]]) -> tuple[list[int], list[int], list[list[int]]]:
     """Each node's token and position, and each sequence's path of nodes."""
     tokens: list[int] = []
     positions: list[int] = []
@@ -139,10 +139,3 @@ def _tree(sequences: Sequence[tuple[int, ...]]) -> tuple[list[int], list[int], l
         positions += range(shared, len(sequence))
         paths[index], previous = path, sequence
     return tokens, positions, paths
-
-
-def _as_tensors(paths: Sequence[list[int]], device: torch.device) -> attention.Paths:
-    width = max(map(len, paths))
-    homes = {node: row * width + position for row, path in enumerate(paths) for position, node in enumerate(path)}
-    nodes = torch.tensor([path + [0] * (width - len(path)) for path in paths], device=device)
-    return attention.Paths(nodes, torch.tensor([homes[node] for node in range(len(homes))], device=device))
