@@ -45,11 +45,22 @@ def read_toml(path: Path) -> dict[str, Any]:
 @contextmanager
 def write_atomically(path: Path) -> Iterator[TextIO]:
     """Write a text file that appears at `path` only once it is whole."""
+    # A model can emit half of a surrogate pair. As an escape it is still valid JSON.
+    with _atomic(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        yield file
+
+
+def write_bytes_atomically(path: Path, data: bytes) -> None:
+    with _atomic(path, "wb") as file:
+        file.write(data)
+
+
+@contextmanager
+def _atomic(path: Path, mode: str, **options: Any) -> Iterator[Any]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A model can emit half of a surrogate pair. As an escape it is still valid JSON.
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with partial.open(mode, **options) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import multiprocessing
 import shutil
+import time
 import tomllib
 from pathlib import Path
 
@@ -102,6 +104,11 @@ def test_a_cell_that_fails_does_not_stop_the_others(cli, small, tmp_path):
 
 def test_two_ranks_and_two_jobs_give_the_result_of_one(small, tmp_path):
     run_study(read_grid(small), tmp_path / "one", only=["*_plain_*"])
+    bystander = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(600,), daemon=True)
+    bystander.start()
     run_study(read_grid(small, ["ranks=2"]), tmp_path / "two", only=["*_plain_*"], jobs=2)
+    bystander.join(0.2)
+    assert bystander.is_alive()
+    bystander.terminate()
     assert list((tmp_path / "two").glob("cells/*/train.toml"))
     assert ratios(tmp_path / "two") == pytest.approx(ratios(tmp_path / "one"), rel=1e-3)

@@ -91,17 +91,22 @@ class Samples:
             return intervals.mean(after - before, episodes)
         return (intervals.rate_difference if scale == "rate" else intervals.ratio_difference)(before, after, episodes)
 
+    def where_zero(self, other: "Samples") -> "Samples":
+        """The samples of the cases on which the other scored 0."""
+        return Samples(self.key, [record for record in self.records if other.cases.get(_case(record)) == 0])
+
     @cached_property
     def cases(self) -> dict[tuple[str, Hashable], float]:
-        """The value of each case, by episode and the rest of its identity. Repeats of a case are averaged.
-
-        The task is part of the identity because two unrelated logs can both have an episode "0".
-        """
+        """The value of each case. Repeats of a case are averaged."""
         repeats = defaultdict(list)
         for record in self.records:
             if (value := record.values.get(self.key)) is not None:
-                identity = record.kind, record.step, record.details.get("task"), record.details.get("changed_task")
-                repeats[record.episode, identity].append(value)
+                repeats[_case(record)].append(value)
         if describe(self.key).scale == "ratio":
             return {case: math.exp(sum(map(math.log, values)) / len(values)) for case, values in repeats.items()}
         return {case: sum(values) / len(values) for case, values in repeats.items()}
+
+
+def _case(record: Record) -> tuple[str, Hashable]:
+    """The task is part of a case's identity because two unrelated logs can both have an episode "0"."""
+    return record.episode, (record.kind, record.step, record.details.get("task"), record.details.get("changed_task"))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import stdev
 
-from heedful.records import Record
 from heedful.report.intervals import EMPTY, Estimate
 from heedful.report.samples import Samples
 from heedful.report.subjects import Subject, gather
@@ -56,15 +55,7 @@ class Arm:
     def where_wrong(self, baseline: "Arm", metric: str) -> Reading:
         """The metric on the cases where the baseline, with the same seed, scored 0."""
         ours, theirs = self._samples(metric), baseline._samples(metric)
-
-        def case(record: Record) -> tuple[object, ...]:
-            return record.episode, record.step, record.details.get("changed_task")
-
-        def kept(seed: int) -> Samples:
-            wrong = {case(record) for record in theirs[seed].counting if not record.values[metric]}
-            return Samples(metric, [record for record in ours[seed].records if case(record) in wrong])
-
-        return _reading({seed: kept(seed) for seed in ours if seed in theirs})
+        return _reading({seed: ours[seed].where_zero(theirs[seed]) for seed in ours if seed in theirs})
 
     def _samples(self, metric: str, group: str = "") -> dict[int, Samples]:
         found = {seed: subject.latest[metric] for seed, subject in self._seeds.items() if metric in subject.latest}

@@ -60,6 +60,7 @@ def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple
     if jobs == shop.ranks == 1:
         yield from ((cell, _attempt(shop, cell)) for cell in cells)
         return
+    others = set(multiprocessing.active_children())
     # A new process for each cell, so that none holds on to a GPU that the next one's ranks need.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _share_cores, (jobs,), max_tasks_per_child=1)
     try:
@@ -68,7 +69,7 @@ def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple
     except BrokenProcessPool as error:
         raise HeedfulError("A cell's process was killed, perhaps for lack of memory. Try fewer --jobs.") from error
     finally:
-        for process in multiprocessing.active_children():
+        for process in set(multiprocessing.active_children()) - others:
             process.terminate()
         pool.shutdown(cancel_futures=True)
 

@@ -54,10 +54,10 @@ class Workshop:
             ]
             skipped |= run.notes.get("skipped", {})
             packages |= run.packages
-        write_cell(
-            Measured(cell, records, {**(cost if is_whole else {}), "skipped": skipped, "packages": packages}),
-            self.records,
-        )
+        notes = {"skipped": skipped, "packages": packages}
+        if is_whole:
+            notes = {**cost, "device": _device_name(cell.stages[cell.algorithm]), **notes}
+        write_cell(Measured(cell, records, notes), self.records)
 
     def _trained(self, cell: Cell) -> str:
         """The cell's model: its training run, or what it starts from if it has none."""
@@ -86,3 +86,10 @@ class Workshop:
         command = [*launcher, "-m", "heedful", "--", "train", algorithm, "--config", str(config)]
         if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
             raise HeedfulError(f"Training on {self.ranks} ranks failed, for the reason given above. Its file: {config}")
+
+
+def _device_name(settings: Values) -> str:
+    import torch
+
+    on_gpu = settings.get("device") != "cpu" and torch.cuda.is_available()
+    return torch.cuda.get_device_name() if on_gpu else "CPU"

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from heedful import runs
-from heedful.files import write_atomically
+from heedful.files import write_atomically, write_bytes_atomically
 from heedful.report.charts import as_uri
 from heedful.report.glossary import counted, describe, title
 from heedful.report.page import render
@@ -24,11 +24,10 @@ def write_study(grid: Grid, measured: Sequence[Measured], out: Path) -> list[Tab
     """All of it comes from the cells' records, so it is written anew each time. Returns the tables."""
     arms = arms_of(measured)
     tables, sheets, images = tables_of(arms), sheets_of(arms), []
-    (out / "figures").mkdir(exist_ok=True)
     for sheet in sheets:
         svg, pdf = sheet.draw()
-        (out / "figures" / f"figure-{sheet.number}.svg").write_text(svg, encoding="utf-8")
-        (out / "figures" / f"figure-{sheet.number}.pdf").write_bytes(pdf)
+        for suffix, data in (("svg", svg.encode()), ("pdf", pdf)):
+            write_bytes_atomically(out / "figures" / f"figure-{sheet.number}.{suffix}", data)
         images.append(as_uri(svg))
     finished = {one.cell.id for one in measured}
     unfinished = [cell.id for cell in grid.cells if cell.id not in finished]
