@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test bench
+.PHONY: setup demo test test-gpu bench
 
 setup: $(READY)
 
@@ -18,11 +18,13 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-gpu: setup
+	$(BIN)/pytest tests/gpu
 
 # Each row of docs/performance.md that needs no data. Two of them need a model that answers in the format.
 PRECISION ?= fp32
-bench: export THP_MEM_ALLOC_ENABLE = 1
 bench: demo
 	$(BIN)/python -m benchmarks.sft $(PRECISION)
 	$(BIN)/python -m benchmarks.floor $(PRECISION)

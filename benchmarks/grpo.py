@@ -20,7 +20,7 @@ from heedful.train.grpo import optimise
 from heedful.train.learner import Scorer
 from heedful.train.settings import GrpoSettings
 
-TASKS, STEPS = 2, 5
+TASKS, STEPS = 8, 5  # 64 episodes fill a batch. In a smaller one, decoding only waits for the weights to be read.
 
 
 class Unshared(tuple[int, ...]):

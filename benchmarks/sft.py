@@ -4,10 +4,10 @@
 
 Each contender runs in a process of its own, for its peak memory. Its first update is a warm-up, and is not timed. TRL
 runs without gradient checkpointing, with the fused optimiser, and at several sizes of micro-batch; the best counts.
+heedful runs at its default token budget, and at a lean one that holds about one sample.
 """
 
 import multiprocessing
-import os
 import resource
 import sys
 import tempfile
@@ -22,7 +22,7 @@ from heedful.models.loading import load_codec, load_network
 from heedful.train.methods import Plain
 from heedful.train.settings import SftSettings
 
-BATCH, UPDATES = 16, 3
+BATCH, UPDATES, LEAN_BUDGET = 16, 3, 128
 
 
 def ours(settings: SftSettings) -> list[float]:
@@ -97,23 +97,27 @@ def product_rate(settings: SftSettings) -> float:
 
 
 def main(precision: str = "fp32", sizes: str = "1,4,16") -> None:
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As the command line does. The peer gets it too.
     settings = SftSettings.checked({"precision": precision, "device": "cpu"})
     timed = tokenised(settings)[BATCH:]
-    tokens, results = sum(len(prompt + response) for prompt, response in timed), {}
-    for micro_batch in (None, *map(int, sizes.split(","))):
+    tokens = sum(len(prompt + response) for prompt, response in timed)
+
+    def result(name: str, settings: SftSettings, micro_batch: int | None = None) -> tuple[float, float]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            results[micro_batch] = seconds, memory = pool.submit(contend, settings, micro_batch).result()
-        name = f"TRL, micro-batch {micro_batch}" if micro_batch else "heedful"
-        print(f"{name}: {tokens / seconds:.0f} tokens/s, {memory:.1f} GB", flush=True)
-    (seconds, memory), (their_seconds, their_memory) = results.pop(None), min(results.values())
-    print(f"speed ratio {their_seconds / seconds:.2f} (target 2), memory ratio {memory / their_memory:.2f}")
+            seconds, memory = pool.submit(contend, settings, micro_batch).result()
+        print(f"{name}: {tokens / seconds:.0f} tokens/s, {memory:.2f} GB", flush=True)
+        return seconds, memory
+
+    lean = result("heedful, lean", settings.model_copy(update={"token_budget": LEAN_BUDGET}))
+    default = result("heedful", settings)
+    peer = min(result(f"TRL, micro-batch {size}", settings, int(size)) for size in sizes.split(","))
+    for name, (seconds, memory) in (("lean", lean), ("default", default)):
+        print(f"{name}: speed ratio {peer[0] / seconds:.2f} (target 2), memory ratio {memory / peer[1]:.2f}")
 
     network = load_network(MODEL, settings, torch.float32)
     head = network.get_output_embeddings().weight.numel()
     work = 6 * (network.num_parameters(exclude_embeddings=True) * tokens + head * sum(len(r) for _, r in timed))
     rate = product_rate(settings)
-    print(f"{work / seconds / rate:.0%} of the matrix-product rate of {rate / 1e9:.0f} GFLOP/s")
+    print(f"{work / default[0] / rate:.0%} of the matrix-product rate of {rate / 1e9:.0f} GFLOP/s")
 
 
 if __name__ == "__main__":

@@ -12,12 +12,20 @@ from heedful.cli.commands import app
 from heedful.errors import HeedfulError
 from heedful.progress import printable
 
+TORCH_ENVIRONMENT = {
+    "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages spare torch on a CPU most of its page faults.
+    # oneDNN would keep a kernel for each of a thousand shapes, though nearly every pass has new ones.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32",
+    "LRU_CACHE_CAPACITY": "32",
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0, with 1 if a --fail-if condition holds, with 2 on an error, and with 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a task's characters.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages spare torch on a CPU most of its page faults.
+    for name, value in TORCH_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     if tokens[:1] == ["--"]:  # It keeps torchrun from reading --log as one of its own flags.
         del tokens[0]

@@ -17,7 +17,7 @@ from heedful.prompts.tokens import Codec
 
 T = TypeVar("T")
 
-_MOST_ROWS = 64
+_ROWS, _TOKENS_PER_ROW = 64, 160  # A batch may have this many rows, or more if its budget is large, as on a GPU.
 _PLAUSIBLE = 0.01
 _OPEN_THOUGHT = re.compile(r"<think(?:ing)?>(?!.*</think)", re.S)
 
@@ -39,8 +39,9 @@ class Draft:
 def batches(drafts: Sequence[Draft], token_budget: int) -> Iterator[list[Draft]]:
     """Groups of similar length, so that little is padding. The longest come first: a lack of memory shows at once."""
     batch: list[Draft] = []
+    most_rows = max(_ROWS, token_budget // _TOKENS_PER_ROW)
     for draft in sorted(drafts, key=lambda draft: (-len(draft.prompt), draft.prompt)):
-        if batch and (len(batch) == _MOST_ROWS or (len(batch) + 1) * len(batch[0].prompt) > token_budget):
+        if batch and (len(batch) == most_rows or (len(batch) + 1) * len(batch[0].prompt) > token_budget):
             yield batch
             batch = []
         batch.append(draft)
