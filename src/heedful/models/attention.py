@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -21,6 +22,8 @@ from heedful.errors import Unsupported
 from heedful.models.cpu import suits_unfused_attention, unfused_attention
 
 IMPLEMENTATION = "heedful"
+# Not cuDNN's, which plans anew for each shape. Nearly every pass, and every token in decoding, has a new one.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ def _attend(
     is_plain = is_causal and not (options.get("dropout") or _changes_scores(options))
     if is_plain and (mask is None or mask.dtype == torch.bool) and suits_unfused_attention(query, key, value):
         return unfused_attention(query, key, value, mask, options.get("scaling")).contiguous()
-    return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
+    with sdpa_kernel(_KERNELS):
+        return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
 
 
 def _changes_scores(options: dict[str, Any]) -> bool:
