@@ -1,7 +1,7 @@
 """The nouns that every layer shares. All are frozen."""
 
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -111,14 +111,6 @@ class Prompt:
 
         messages = (
             replace(message, spans=tuple(map(replaced, message.spans, (*message.spans[1:], Span("")))))
-            for message in self.messages
-        )
-        return replace(self, messages=tuple(messages))
-
-    def edited(self, edit: Callable[[str], str]) -> "Prompt":
-        """The same prompt with the text of every span passed through `edit`."""
-        messages = (
-            replace(message, spans=tuple(replace(span, text=edit(span.text)) for span in message.spans))
             for message in self.messages
         )
         return replace(self, messages=tuple(messages))

@@ -14,6 +14,7 @@ from heedful.records import Region
 from heedful.runs import read_run
 from heedful.seeds import rng
 from heedful.train import counterfactuals
+from heedful.train.invention import invented_samples
 from heedful.train.samples import samples_of
 from tests import tiny
 
@@ -55,29 +56,6 @@ def test_scarce_kinds_are_chosen_wherever_they_occur():
     assert choose_evenly(options, rng(0)) == ["a", "a", "a", "b", "b", "b", None]
 
 
-def test_a_renamed_step_has_its_new_verb_and_appliance_throughout(env):
-    heating = next(e for e in tiny.expert_episodes(24) if any("To heat" in step.response.text for step in e.steps))
-    added = counterfactuals.renamed(env, samples_of([heating]), 100, 0)
-    toasting = [sample.step for sample in added if "toast" in sample.task.text]
-    thing = heating.task.facets["object"]
-    assert f"To toast the {thing}, I need the toaster." in toasting[-3].response.text
-    assert re.fullmatch(rf"toast {thing} \d with toaster 1", toasting[-2].response.action)
-    assert f"You toast the {thing}" in toasting[-1].prompt.text
-    assert not any(re.search(r"\b(heat|hot|microwave)\b", step.prompt.text + step.response.text) for step in toasting)
-
-
-def test_under_an_invented_verb_every_later_state_calls_for_its_appliance(env):
-    heating = next(e for e in tiny.expert_episodes(24) if any("To heat" in step.response.text for step in e.steps))
-    walk = [step.response.action for step in heating.steps].index("go to microwave 1")
-    toasting = [s for s in counterfactuals.with_invented_verbs(env, [heating], 100, 0) if "toast" in s.task.text]
-    walks = [sample for sample in toasting if sample.step.response.action == "go to toaster 1"]
-    assert [sample.step.prompt.with_task(heating.task.text) for sample in walks] == [
-        step.prompt for step in heating.steps[walk:]
-    ]
-    others = [sample.step.response.action.split()[0] for sample in toasting if sample not in walks]
-    assert others == ["toast", "go"]
-
-
 def test_a_decisive_swap_rules_out_the_action_of_its_own_step(env):
     episodes = tiny.expert_episodes(6)
     swaps = counterfactuals.decisive_swaps(env, episodes, 0)
@@ -109,7 +87,7 @@ def test_the_options_compose_from_the_command_line(cli, tiny_model, tmp_path):
         "--out",
         tmp_path / "run",
     ]
-    command += ["--relabel=1", "--rename=1", "--invent=1", "--swaps=decisive", "--floor-restate", "--floor-margin=1"]
+    command += ["--relabel=1", "--invent=4", "--swaps=decisive", "--floor-restate", "--floor-margin=1"]
     assert "need the log's --env" in cli(*command)[2]
     assert "Add --method tpnll" in cli(*command, "--env=alfworld")[2]
     assert cli(*command, "--env=alfworld", "--method=tpnll", "--lora-rank=2", "--floor-gradient-bound=2")[0] == 0
@@ -127,8 +105,7 @@ def test_no_training_text_speaks_of_a_held_out_type(request, tmp_path, official,
     episodes = list(heedful.read_episodes(tmp_path / "log"))
     with open_env("alfworld", data, options) as env:
         samples = samples_of(episodes) + counterfactuals.relabelled(env, episodes, 1, 0)
-        samples += counterfactuals.renamed(env, samples, 100, 0)
-        samples += counterfactuals.with_invented_verbs(env, episodes, 100, 0)
+        samples += invented_samples(env, env.templates["compact-search"], episodes, 25, 0)
         texts = [text for episode in episodes for text in env.paraphrases(episode.task)]
     texts += [sample.step.prompt.text + sample.step.response.text for sample in samples]
     assert len(texts) > 2000

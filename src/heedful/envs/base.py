@@ -170,12 +170,12 @@ class Env(ABC):
         """The same task in other words, from templates. They never use the words of a held-out type."""
         return ()
 
-    def renamings(self, task: Task) -> Sequence[Mapping[str, str]]:
-        """Ways to turn an episode of this task into one of an invented type, each as words and their replacements.
+    def invent(self, task_id: str, rng: random.Random) -> Game | None:
+        """A game like this task's, but of a type that the benchmark lacks, or None if there is none.
 
-        They never use the words of a held-out type.
+        It has an expert, and never uses the words of a held-out type.
         """
-        return ()
+        return None
 
     def crowd_paraphrases(self, task: Task) -> Sequence[str]:
         """The same task as people described it."""

@@ -187,7 +187,7 @@ class SftConfig(SftSettings, WatchSettings, BenchSettings, LogOptions):
         if self.eval_splits and not self.env:
             raise ValueError("--eval-splits needs an environment. Name one with --env.")
         if self.needs_games and not self.env:
-            raise ValueError("--relabel, --rename, --invent and --swaps decisive need the log's --env. Name it.")
+            raise ValueError("--relabel, --invent and --swaps decisive need the log's --env. Name it.")
         has_option = self.swaps != "nearest" or self.floor_restate or self.floor_gradient_bound
         if (has_option or self.floor_margin is not None) and self.method != "tpnll":
             raise ValueError("--swaps and the --floor options change the floor. Add --method tpnll.")

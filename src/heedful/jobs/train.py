@@ -19,6 +19,7 @@ from heedful.progress import notice
 from heedful.records import Episode, Record, Task
 from heedful.train import counterfactuals, methods
 from heedful.train.grpo import Arena, run_grpo
+from heedful.train.invention import invented_samples
 from heedful.train.journal import Journal, discard_state
 from heedful.train.learner import Learner, Scorer
 from heedful.train.ranks import Ranks, join_ranks
@@ -54,8 +55,10 @@ def _sft(config: SftConfig, ranks: Ranks, notes: Notes, held: ExitStack) -> list
         refuse_held_out((episode.task for episode in episodes), str(config.log))
     if failed := sum(episode.success is False for episode in episodes):
         notes.warn(f"{failed} of the {len(episodes)} episodes in {config.log} are failures. They are trained on too.")
-    method = _method(episodes, config, ranks, notes, held)
+    if not any(episode.steps for episode in episodes):
+        raise HeedfulError(f"{config.log} has no step to train on. `heedful inspect` shows how it was read.")
     template = template_name(config) if config.template else episodes[0].template
+    method = _method(episodes, template or "full", config, ranks, notes, held)
 
     measure = sampler = None
     start = last_checkpoint(config.model)
@@ -81,15 +84,17 @@ def _sft(config: SftConfig, ranks: Ranks, notes: Notes, held: ExitStack) -> list
 
 
 def _method(
-    episodes: Sequence[Episode], config: SftConfig, ranks: Ranks, notes: Notes, held: ExitStack
+    episodes: Sequence[Episode], template: str, config: SftConfig, ranks: Ranks, notes: Notes, held: ExitStack
 ) -> methods.Plain:
     samples = samples_of(episodes)
-    if not samples:
-        raise HeedfulError(f"{config.log} has no step to train on. `heedful inspect` shows how it was read.")
     env = None
     if config.needs_games or config.method in ("augment", "coin"):
         env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
-    added = counterfactuals.added_samples(env, episodes, config) if env else []
+    added = []
+    if env and config.relabel:
+        added += counterfactuals.relabelled(env, episodes, config.relabel, config.seed)
+    if env and config.invent:
+        added += invented_samples(env, choose_template(env, template), episodes, config.invent, config.seed)
     if config.method == "plain":
         return methods.Plain(samples + added)
     if config.method == "tpnll":

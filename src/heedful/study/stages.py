@@ -54,7 +54,7 @@ class Workshop:
             ]
             skipped |= run.notes.get("skipped", {})
             packages |= run.packages
-        notes = {"skipped": skipped, "packages": packages}
+        notes: Values = {"skipped": skipped, "packages": packages}
         if is_whole:
             notes = {**cost, "device": _device_name(cell.stages[cell.algorithm]), **notes}
         write_cell(Measured(cell, records, notes), self.records)

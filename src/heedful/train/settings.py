@@ -58,14 +58,12 @@ class SftSettings(TrainSettings):
     """The most by which the floor's logarithm may multiply the gradient of an NLL."""
     relabel: float = Field(default=0, ge=0, le=1)
     """Also train on this share of the steps under another task, with the expert's response to it. Needs --env."""
-    rename: int = Field(default=0, ge=0)
-    """Also train on this many copies of the steps around a task's verb, with another verb and appliance throughout."""
     invent: int = Field(default=0, ge=0)
-    """Also train on this many copies of an episode's later steps, under another verb but in the same room."""
+    """For each episode, also learn from this many games of task types that the environment invents. Needs --env."""
 
     @property
     def needs_games(self) -> bool:
-        return bool(self.relabel or self.rename or self.invent or self.swaps == "decisive")
+        return bool(self.relabel or self.invent or self.swaps == "decisive")
 
 
 class GrpoSettings(TrainSettings):

@@ -1,6 +1,6 @@
 """The rules and the text of ALFWorld. Every string here is one that the official engine emits, byte for byte."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from heedful.envs.alfworld.goals import APPLIANCES, TYPES, Goal
@@ -26,7 +26,6 @@ Available commands:
 """
 
 _MIDDLE = "You are in the middle of a room. Looking quickly around you, you see {}."
-_TREATMENTS = {appliance: verb for verb, appliance in APPLIANCES.items()}
 _UNDOES = {"heat": "cool", "cool": "heat"}
 _LOOKS = (
     ({"clean", "heat", "slice"}, "hot and clean sliced"),
@@ -55,11 +54,16 @@ class Grammar:
 
 
 class Engine:
-    """The rules in one room. It holds no state of play: states go in and come out."""
+    """The rules in one room. It holds no state of play: states go in and come out.
 
-    def __init__(self, room: Room, grammar: Grammar) -> None:
+    `appliances` gives the kind of receptacle that each treatment needs.
+    """
+
+    def __init__(self, room: Room, grammar: Grammar, appliances: Mapping[str, str] = APPLIANCES) -> None:
         self.room = room
         self.grammar = grammar
+        self.appliances = appliances
+        self._treatments = {appliance: verb for verb, appliance in appliances.items()}
         self._anywhere: dict[str, Command] = {f"go to {r.name}": ("go", "", r) for r in room.receptacles}
         for verb in ("help", "inventory", "look") if grammar.has_help else ("inventory", "look"):
             self._anywhere[verb] = (verb, "", None)
@@ -98,7 +102,7 @@ class Engine:
                     commands[f"use {thing}"] = ("use", thing, None)
             if held and reachable and (receptacle.kind, room.kinds[held]) in room.fits:
                 commands[self.put_command(held, receptacle)] = ("put", held, receptacle)
-            if held and (treatment := _TREATMENTS.get(receptacle.kind)) and (treatment, held) in room.allows:
+            if held and (treatment := self._treatments.get(receptacle.kind)) and (treatment, held) in room.allows:
                 commands[f"{treatment} {held} with {name}"] = (treatment, held, receptacle)
         if held:
             # The domain means to let nearby objects be examined too, but a stray comma in it stops that.
@@ -139,7 +143,7 @@ class Engine:
                 for receptacle in self.here(state)
                 for thing in state.contents[receptacle.name]
             )
-        as_it_is = goal.verb not in APPLIANCES
+        as_it_is = goal.verb not in self.appliances
         for receptacle in self.room.of_kind.get(goal.destination, ()):
             missing = goal.count
             for thing in state.contents[receptacle.name]:
@@ -166,9 +170,9 @@ class Engine:
                 portable.setdefault(room.kinds[thing], []).append(thing)
         for kind, things in portable.items():
             places = [place for place in room.of_kind if (place, kind) in room.fits]
-            for verb in TYPES:
-                if verb in APPLIANCES:
-                    possible = APPLIANCES[verb] in room.of_kind and (verb, things[0]) in room.allows
+            for verb in {**TYPES, **self.appliances}:
+                if verb in self.appliances:
+                    possible = self.appliances[verb] in room.of_kind and (verb, things[0]) in room.allows
                 else:
                     possible = verb != "put two" or len(things) > 1
                 if possible:
@@ -193,7 +197,7 @@ class Engine:
 
     def _handle(self, state: State, verb: str, thing: str, receptacle: Receptacle) -> tuple[State, str]:
         name = receptacle.name
-        if verb in APPLIANCES:
+        if verb in self.appliances:
             done = (state.done | {(verb, thing)}) - {(_UNDOES.get(verb), thing)}
             return state._replace(done=done), f"You {verb} the {thing} using the {name}."
         others = [other for other in state.contents[name] if other != thing]

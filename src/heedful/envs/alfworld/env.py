@@ -10,6 +10,7 @@ from heedful.envs.alfworld import wording
 from heedful.envs.alfworld.game import AlfGame
 from heedful.envs.alfworld.generate import GeneratedRooms
 from heedful.envs.alfworld.goals import TRAINED, Goal
+from heedful.envs.alfworld.invention import invented
 from heedful.envs.alfworld.official import OfficialGames
 from heedful.envs.alfworld.splits import SPLITS, Splits
 from heedful.envs.base import Env
@@ -77,9 +78,8 @@ class AlfWorld(Env):
         goal = Goal.of(task)
         return [text for text in wording.paraphrases(goal) if text != task.text] if goal else ()
 
-    def renamings(self, task: Task) -> Sequence[Mapping[str, str]]:
-        goal = Goal.of(task)
-        return wording.renamings(goal.verb) if goal else ()
+    def invent(self, task_id: str, rng: random.Random) -> AlfGame | None:
+        return invented(self.start(task_id), rng)
 
     def crowd_paraphrases(self, task: Task) -> Sequence[str]:
         """The descriptions that ALFRED's crowd workers wrote for this very game."""

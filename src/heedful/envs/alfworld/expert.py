@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from heedful.envs.alfworld.engine import Command, Engine
-from heedful.envs.alfworld.goals import APPLIANCES, Goal
+from heedful.envs.alfworld.goals import Goal
 from heedful.envs.alfworld.household import USUAL_PLACES, USUALLY_SHUT
 from heedful.envs.alfworld.room import Receptacle, State
 from heedful.envs.base import Advice
@@ -28,8 +28,8 @@ class Memory(NamedTuple):
 
     def after(self, command: Command, state: State, here: Sequence[Receptacle]) -> "Memory":
         """The memory once `command` has led to `state`."""
-        verb, thing, _ = command
-        if verb in APPLIANCES:
+        verb, thing, receptacle = command
+        if thing and receptacle and verb not in ("take", "put"):
             return Memory(self.searched, self.treated | {(verb, thing)})
         if verb in ("go", "open"):
             return Memory(self.searched.union([r.name for r in here if state.can_reach(r)]), self.treated)
@@ -63,7 +63,7 @@ class Expert:
             yield from self._discard(held)
         elif goal.verb == "examine":
             yield from self._light()
-        elif goal.verb in APPLIANCES and not self._known_ready(held):
+        elif goal.verb in self.engine.appliances and not self._known_ready(held):
             yield from self._treat(held)
             if (goal.verb, held) in self.state.done:  # It was cool from the start, which the player may have checked.
                 yield from _unadvised(self._deliver(held))
@@ -145,7 +145,7 @@ class Expert:
             yield from self._search(lamp)
 
     def _treat(self, held: str) -> Iterator[Option]:
-        verb, kind, appliance = self.goal.verb, self.goal.object, APPLIANCES[self.goal.verb]
+        verb, kind, appliance = self.goal.verb, self.goal.object, self.engine.appliances[self.goal.verb]
         for receptacle in sorted(self._of_kind(appliance), key=self._effort):
             if receptacle not in self.here:
                 yield f"go to {receptacle.name}", f"To {verb} the {kind}, I need the {appliance}."

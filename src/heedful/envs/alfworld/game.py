@@ -21,7 +21,7 @@ class AlfGame(Game):
         self.engine = engine
         self._splits = splits or Splits()
         self.task = self._splits.marked(task)
-        self.goal = _goal(task)
+        self.goal = self._goal(task)
         self.state = engine.room.start
         self.memory = Memory().after(("go", "", None), self.state, engine.here(self.state))
         self._commands = engine.commands(self.state)
@@ -42,7 +42,7 @@ class AlfGame(Game):
         """A copy that plays on by itself, under another task if one is given. What was seen stays seen."""
         other = copy.copy(self)
         if task is not None:
-            other.task, other.goal = task, _goal(task)
+            other.task, other.goal = task, self._goal(task)
             opening = self.observation.text.startswith(BANNER)
             other._show(self.engine.intro(task.text) if opening else self.observation.text)
         return other
@@ -61,11 +61,11 @@ class AlfGame(Game):
         return self.advise_for(self.task)
 
     def advise_for(self, task: Task) -> Advice | None:
-        expert = self._expert(_goal(task))
+        expert = self._expert(self._goal(task))
         return expert.advice() if expert else None
 
     def answer_key(self, task: Task) -> AnswerKey | None:
-        goal = Goal.of(task)
+        goal = Goal.of(task, self.engine.appliances)
         if goal is None:
             return AnswerKey()
         expert = self._expert(goal)
@@ -80,7 +80,7 @@ class AlfGame(Game):
 
     def what_changed(self, task: Task, action: str) -> str:
         """The first part, in the order of play, on which the two tasks part ways: object, verb, destination."""
-        old, new = self.goal, _goal(task)
+        old, new = self.goal, self._goal(task)
         if old.object != new.object:
             return "object"
         only_delivery_left = self.state.held and not (self._before_delivery(old) or self._before_delivery(new))
@@ -126,9 +126,8 @@ class AlfGame(Game):
         self.observation = Observation(text, tuple(sorted(self._commands)), won, won, float(won))
         return self.observation
 
-
-def _goal(task: Task) -> Goal:
-    goal = Goal.of(task)
-    if goal is None:
-        raise HeedfulError(f"{task.text!r} lacks ALFWorld's facets. Take the task from pool() or alternatives().")
-    return goal
+    def _goal(self, task: Task) -> Goal:
+        goal = Goal.of(task, self.engine.appliances)
+        if goal is None:
+            raise HeedfulError(f"{task.text!r} lacks ALFWorld's facets. Take the task from pool() or alternatives().")
+        return goal

@@ -1,5 +1,6 @@
 """The six task types, and what a task of one of them asks for."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,10 +45,12 @@ class Goal:
     destination: str
 
     @classmethod
-    def of(cls, task: Task) -> "Goal | None":
+    def of(cls, task: Task, other_verbs: Container[str] = ()) -> "Goal | None":
         """The goal that a task's facets name, if they name one."""
         verb, thing, destination = (task.facets.get(name, "") for name in ("verb", "object", "destination"))
-        return cls(verb, thing, destination) if verb in TYPES and thing and destination else None
+        return (
+            cls(verb, thing, destination) if (verb in TYPES or verb in other_verbs) and thing and destination else None
+        )
 
     @property
     def count(self) -> int:

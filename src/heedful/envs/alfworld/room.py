@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 Fact = Sequence[str]
@@ -82,14 +83,26 @@ class Room:
     """
 
     receptacles: tuple[Receptacle, ...]
-    at: Mapping[str, Sequence[Receptacle]]
-    of_kind: Mapping[str, Sequence[Receptacle]]
     kinds: Mapping[str, str]
     rank: Mapping[str, int]
     allows: frozenset[tuple[str, str]]
     fits: frozenset[tuple[str, str]]
     vessels: Mapping[str, tuple[str, ...]]
     start: State
+
+    @cached_property
+    def at(self) -> Mapping[str, Sequence[Receptacle]]:
+        return self._grouped("location")
+
+    @cached_property
+    def of_kind(self) -> Mapping[str, Sequence[Receptacle]]:
+        return self._grouped("kind")
+
+    def _grouped(self, field: str) -> dict[str, list[Receptacle]]:
+        groups: dict[str, list[Receptacle]] = {}
+        for receptacle in self.receptacles:
+            groups.setdefault(getattr(receptacle, field), []).append(receptacle)
+        return groups
 
 
 def build_room(facts: Iterable[Fact]) -> Room:
@@ -114,11 +127,6 @@ def build_room(facts: Iterable[Fact]) -> Room:
     if unplaced := (types.keys() ^ locations.keys()) | ({name for _, name in pairs("inreceptacle")} - types.keys()):
         raise ValueError(f"{min(unplaced)} needs both a receptacleType and a receptacleAtLocation fact")
     receptacles = tuple(Receptacle(name, kind, locations[name], name in openable) for name, kind in types.items())
-    at: dict[str, list[Receptacle]] = {}
-    of_kind: dict[str, list[Receptacle]] = {}
-    for receptacle in receptacles:
-        at.setdefault(receptacle.location, []).append(receptacle)
-        of_kind.setdefault(receptacle.kind, []).append(receptacle)
     start = State(
         location=pairs("atlocation")[0][1],
         held=None,
@@ -131,8 +139,6 @@ def build_room(facts: Iterable[Fact]) -> Room:
     untyped = dict.fromkeys(names.values(), "")
     return Room(
         receptacles,
-        at,
-        of_kind,
         kinds=untyped | {name: _kind(kind) for name, kind in pairs("objecttype")},
         rank={name: rank for rank, name in enumerate(names.values())},
         allows=frozenset((verb, name) for predicate, verb in _ALLOWS.items() for name in ones(predicate)),

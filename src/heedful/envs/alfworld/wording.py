@@ -31,15 +31,6 @@ _PARAPHRASES = {
     ),
 }
 _ADJECTIVES = {"clean": "washed", "heat": "warmed", "cool": "chilled"}
-# Verb, adjective and appliance. None has to do with cold or with washing, so cool and clean can both be held out.
-_OTHER_TREATMENTS = (
-    "bake baked oven, blend blended blender, boil boiled stoveburner, brew brewed coffeemachine, "
-    "charge charged charger, chop chopped cuttingboard, dry dry dryer, empty empty garbagecan, flatten flat press, "
-    "flush flushed toilet, fry fried stoveburner, grill grilled barbecue, grind ground mill, lock locked safe, "
-    "melt melted microwave, roast roasted oven, scan scanned scanner, sharpen sharp grindstone, "
-    "shred shredded shredder, smooth smooth sander, steam steamed kettle, toast toasted toaster, warm warm oven, "
-    "weigh weighed scale"
-)
 _HOLLOW = ("basin", "cabinet", "drawer", "fridge", "garbagecan", "hamper", "machine", "microwave", "safe")
 
 
@@ -60,16 +51,6 @@ def paraphrases(goal: Goal) -> list[str]:
         "at_place": _at(goal.destination),
     }
     return goal.sentences + [form.format_map(words) for form in _PARAPHRASES.get(goal.verb, _TREATED)]
-
-
-def renamings(verb: str) -> list[dict[str, str]]:
-    """Ways to turn a treatment into one that ALFWorld lacks."""
-    if verb not in APPLIANCES:
-        return []
-    # "clean" is a verb and an adjective, so the adjective is known by its article.
-    old = (verb, "a hot" if verb == "heat" else f"a {verb}", APPLIANCES[verb])
-    treatments = (treatment.split() for treatment in _OTHER_TREATMENTS.split(", "))
-    return [dict(zip(old, (new, _a(adjective), appliance), strict=True)) for new, adjective, appliance in treatments]
 
 
 def fact(part: str, old: Goal, new: Goal, sentence: str, at_appliance_stage: bool) -> Fact:
