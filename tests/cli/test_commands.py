@@ -221,7 +221,6 @@ def test_held_out_episodes_do_not_reach_training(cli, tiny_model, tmp_path):
         ("eval --model expert --env alfworld --out typo.toml/run", "Cannot write to typo.toml/run"),
         ("collect alfworld --out typo.toml", "already exists"),
         ("train sft --model m --log empty.jsonl --method best --out run", "--method"),
-        ("eval --model m --env alfworld --backend vllm --contrast 1 --out run", "--contrast needs a local model"),
         ("study typo.toml", "typo.toml: Unknown key 'limt'"),
         ("report .", "not a heedful run folder"),
     ],

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
 from heedful.errors import HeedfulError, Unsupported
-from heedful.models import Sampling, decoding
+from heedful.models import Sampling
 from heedful.models.loading import load_codec
 from heedful.models.local import LocalModel
 from heedful.models.packing import Packer, Row
@@ -219,34 +219,3 @@ def test_code_that_comes_with_a_model_does_not_run_unasked(tmp_path):
     with pytest.raises(HeedfulError, match="--trust-remote-code"):
         LocalModel.load(str(tmp_path))
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("restates", [False, True])
-@torch.no_grad()
-def test_contrasted_decoding_equals_two_plain_passes(tiny_model, steps, monkeypatch, restates):
-    model, prompts = local(tiny_model, "qwen3"), [step.prompt for step in steps[:2]]
-    # A random model writes no restatement, so its first four tokens stand in for one.
-    monkeypatch.setattr(decoding, "_is_restating", lambda draft, _: restates and len(draft.tokens) <= 4)
-    plain = model.generate(prompts, Sampling(9))
-    model.contrast = 30
-    replies = model.generate(prompts, Sampling(9))
-    assert [reply.token_ids for reply in replies] != [reply.token_ids for reply in plain]
-    for prompt, reply in zip(prompts, replies, strict=True):
-        taskless, written = model.codec.encode_prompt(prompt.with_task("")).ids, ()
-        for token in reply.token_ids:
-            readable = written[:2] + written[4:] if restates else written
-            own, other = (
-                model.network(torch.tensor([ids])).logits[0, -1]
-                for ids in (reply.prompt_ids + written, taskless + readable)
-            )
-            pushed = own if restates and len(written) <= 4 else own + 30 * (own - other)
-            assert token == pushed.where(own.softmax(-1) >= own.softmax(-1).max() / 100, -math.inf).argmax()
-            written += (token,)
-
-
-@pytest.mark.parametrize(
-    ("text", "inside"), [("", True), ("Task: heat", True), ("Task: a\n", False), ("<think>", False)]
-)
-def test_the_restatement_is_the_first_line_if_it_starts_as_one(tiny_model, text, inside):
-    codec = load_codec(str(tiny_model), LoadSettings())
-    assert decoding._is_restating(decoding.Draft((), 9, random.Random(), codec.tokenizer.encode(text)), codec) == inside

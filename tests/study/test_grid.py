@@ -49,8 +49,8 @@ def test_a_setting_reaches_the_commands_that_have_it_and_the_nearest_table_wins(
 
 
 def test_a_method_can_be_probed_only(tmp_path):
-    (cell,) = grid_of(tmp_path, SMALLEST + "algorithm = 'none'\nsplits = []\ncontrast = 1\n[[probe]]\n").cells
-    assert cell.stages == {"probe-1": {"contrast": 1, "at": "all"}}
+    (cell,) = grid_of(tmp_path, SMALLEST + "algorithm = 'none'\nsplits = []\nlimit = 1\n[[probe]]\n").cells
+    assert cell.stages == {"probe-1": {"limit": 1, "at": "all"}}
 
 
 def test_names_that_look_alike_get_folders_of_their_own(tmp_path):

@@ -79,14 +79,27 @@ def test_a_cell_from_other_settings_or_a_damaged_one_is_refused(grid, tmp_path):
         rebuild(grid, tmp_path)
 
 
-def test_the_published_results_are_those_of_the_committed_records(tmp_path):
+def published(name, tmp_path, only=()):
+    """A study's tables, from its committed records alone, and the page that quotes them."""
     root = Path(__file__).parents[2]
-    assert len(read_grid(root / "studies/cpu.toml").cells) == 12
-    outcome = run_study(read_grid(root / "studies/tuning.toml"), tmp_path / "out", root / "studies/records/tuning")
-    assert not (tmp_path / "out/cells").exists()
-    page = (root / "docs/results.md").read_text(encoding="utf-8").splitlines()
-    assert len(outcome.tables[-1].rows) == 7
-    for row in outcome.tables[-1].rows:
-        (line,) = [line for line in page if line.startswith(f"| `{row.method}` |")]
-        rates = [row.readings[column].estimate for column in (0, 1, 2, 4, 5)]
-        assert re.findall(r"(\d+)% \(", line) == [f"{100 * rate.value:.0f}" for rate in rates if rate.n]
+    outcome = run_study(read_grid(root / f"studies/{name}.toml"), tmp_path, root / "studies/records" / name, only)
+    assert not (tmp_path / "cells").exists()
+    return outcome.tables, (root / "docs/results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
+
+
+@pytest.mark.parametrize(("name", "rows"), [("held-out", 6)])
+def test_the_published_results_are_those_of_the_committed_records(tmp_path, name, rows):
+    tables, page = published(name, tmp_path)
+    lines = [line for table in tables for line in table.lines]
+    assert len(lines) == rows
+    for (method,), texts in lines:
+        cells = [f" {value} ({re.sub(r'%?, n = .*', '', interval)}) " if value else " " for value, interval in texts]
+        assert f"| `{method}` |{'|'.join(cells)}|" in page
+
+
+def test_so_are_the_rows_of_the_tuning_that_have_records(tmp_path):
+    (success, swaps), page = published("tuning", tmp_path, ["*_plain_*", "*b_lora_*"])
+    assert [row.method for row in swaps.rows] == ["plain", "lora"]
+    for played, probed in zip(success.rows, swaps.rows, strict=True):
+        rates = " | ".join(f"{probed.readings[column].estimate.value:.0%}" for column in (0, 1, 2, 4))
+        assert f"`{probed.method}` | {rates} | {24 * played.readings[0].estimate.value:.0f} |" in page

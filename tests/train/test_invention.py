@@ -9,6 +9,7 @@ import pytest
 from heedful.envs import open_env
 from heedful.envs.alfworld.treatments import TOOLS
 from heedful.errors import HeedfulError
+from heedful.runs import read_run
 from heedful.train.invention import invented_samples
 from tests import tiny
 
@@ -69,3 +70,13 @@ def test_a_log_that_gives_no_game_is_refused(env):
     episodes = [replace(episode, task=replace(episode.task, id="")) for episode in tiny.expert_episodes(4)]
     with pytest.raises(HeedfulError, match="--invent found no episode"):
         samples(env, episodes)
+
+
+def test_it_composes_with_the_floor_from_the_command_line(cli, tiny_model, expert_log, tmp_path):
+    command = ["train", "sft", "--model", tiny_model, "--log", expert_log, "--epochs=1", "--out", tmp_path]
+    command += ["--invent=2", "--floor-restate"]
+    assert "Name it with --env" in cli(*command)[2]
+    assert "Add --method tpnll" in cli(*command, "--env=alfworld")[2]
+    assert cli(*command, "--env=alfworld", "--method=tpnll", "--lora-rank=2")[0] == 0
+    trained = [record for record in read_run(tmp_path).records if "hinge_active" in record.values]
+    assert {record.details["task"].split()[0] in TOOLS for record in trained} == {False, True}

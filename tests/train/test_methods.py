@@ -71,31 +71,27 @@ def test_task_perturbed_nll_equals_the_four_passes_of_the_paper(tiny_model, othe
     literal.assert_same_gradients(learner.network, twin)
 
 
-def test_the_floors_options_equal_their_definitions(tiny_model, other_model, samples):
+def test_a_restated_floor_equals_its_definition(tiny_model, other_model, samples):
     learner, twin = learner_and_twin(tiny_model)
-    reference, margin, bound = Scorer(str(other_model), SftSettings(), ALONE), 0.01, 0.05
-    swaps = [None, *(task.text for task in draw_swaps(samples, 10, 0)[1:])]
-    method = TaskPerturbed(samples, swaps, 0.3, restate=True, margin=margin, gradient_bound=bound)
+    reference = Scorer(str(other_model), SftSettings(), ALONE)
+    method = TaskPerturbed(samples, [task.text for task in draw_swaps(samples, 10, 0)], 0.3, restate=True)
     method.reference = method.score_reference(reference, BATCH)
     outcome = backward(method, learner)
 
-    pairs, hinges, slopes = [], [], 0
-    for sample, swap in zip(samples, swaps, strict=True):
+    pairs, hinges = [], []
+    for sample, swap in zip(samples, method.swaps, strict=True):
         prompt, response = sample.step.prompt, sample.step.response
         own = literal.token_ids(tiny_model, prompt, response)
         pairs.append(own[:2])
-        if swap:
-            rewritten = replace(response, text=response.text.replace(sample.task.text, swap))
-            both = (own, literal.token_ids(tiny_model, prompt.with_task(swap), rewritten))
-            (nll, swapped), (ref, ref_swapped) = (
-                [literal.forward(network, *ids).loss for ids in both] for network in (twin, reference.network)
-            )
-            hinges.append(max(0, max(margin, (ref_swapped / ref).log().item()) - (swapped / nll).log().item()))
-            assert bound < 1 / max(nll, swapped)
-            slopes = slopes + (hinges[-1] > 0) * bound * (nll - swapped)
-    (literal.sft_loss(twin, pairs) + 0.3 * slopes / 8).backward()
-    assert 0 < hinges.count(0) < 7
-    assert outcome.batch["floor_loss"] == pytest.approx(sum(hinges) / 8, abs=1e-5)
+        rewritten = replace(response, text=response.text.replace(sample.task.text, swap))
+        both = (own, literal.token_ids(tiny_model, prompt.with_task(swap), rewritten))
+        (nll, swapped), (ref, ref_swapped) = (
+            [literal.forward(network, *ids).loss for ids in both] for network in (twin, reference.network)
+        )
+        hinges.append(((ref_swapped / ref).log().item() - (swapped / nll).log()).relu())
+    (literal.sft_loss(twin, pairs) + 0.3 * sum(hinges) / 8).backward()
+    assert 0 < hinges.count(0) < 8
+    assert outcome.batch["floor_loss"] == pytest.approx(sum(hinges).item() / 8, abs=1e-5)
     literal.assert_same_gradients(learner.network, twin)
 
 

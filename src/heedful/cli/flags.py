@@ -21,7 +21,6 @@ _SECTIONS = {
     "LogOptions": "Reading the log",
     "EnvSettings": "Environment",
     "BackendSettings": "Local model",
-    "ContrastSettings": "Local model",
     "LoadSettings": "Local model",
     "RemoteSettings": "Endpoint",
     "EndpointSettings": "Endpoint",

@@ -73,17 +73,6 @@ class RemoteSettings(EndpointSettings):
     """More fields for each request to it, as a JSON object."""
 
 
-class ContrastSettings(RemoteSettings, BackendSettings):
-    contrast: float = Field(default=0, ge=0)
-    """Add this many times the difference between the logits with the task and without it."""
-
-    @model_validator(mode="after")
-    def _has_logits(self) -> Self:
-        if self.contrast and (self.base_url or self.backend != "transformers"):
-            raise ValueError("--contrast needs a local model on --backend transformers.")
-        return self
-
-
 class HelperSettings(EndpointSettings):
     judge: Name | None = None
     """The model that labels reconstructions, and filters swaps that no expert can."""
@@ -136,7 +125,7 @@ class CollectConfig(EnvSettings):
     """Decides which tasks are drawn."""
 
 
-class EvalConfig(ContrastSettings, EnvSettings):
+class EvalConfig(RemoteSettings, BackendSettings, EnvSettings):
     model: Name
     """A hub name, a model folder, a training run, a name at --base-url, or `expert`."""
     env: str
@@ -153,7 +142,7 @@ class EvalConfig(ContrastSettings, EnvSettings):
     """Decides which tasks are drawn, and what is sampled."""
 
 
-class ProbeConfig(BenchSettings, ContrastSettings, LogOptions):
+class ProbeConfig(BenchSettings, RemoteSettings, BackendSettings, LogOptions):
     model: Name
     """A hub name, a model folder, a training run (all its checkpoints), or a name at --base-url."""
     log: Path | None = None
@@ -186,11 +175,10 @@ class SftConfig(SftSettings, WatchSettings, BenchSettings, LogOptions):
     def _fits_together(self) -> Self:
         if self.eval_splits and not self.env:
             raise ValueError("--eval-splits needs an environment. Name one with --env.")
-        if self.needs_games and not self.env:
-            raise ValueError("--relabel, --invent and --swaps decisive need the log's --env. Name it.")
-        has_option = self.swaps != "nearest" or self.floor_restate or self.floor_gradient_bound
-        if (has_option or self.floor_margin is not None) and self.method != "tpnll":
-            raise ValueError("--swaps and the --floor options change the floor. Add --method tpnll.")
+        if self.invent and not self.env:
+            raise ValueError("--invent needs the environment that made the log. Name it with --env.")
+        if self.floor_restate and self.method != "tpnll":
+            raise ValueError("--floor-restate changes the floor. Add --method tpnll.")
         return self
 
 

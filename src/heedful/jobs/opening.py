@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from heedful import runs
 from heedful.envs import Env, choose_template, open_env
-from heedful.errors import HeedfulError
 from heedful.jobs.configs import BackendSettings, BenchSettings, EndpointSettings, EnvSettings, EvalConfig, ProbeConfig
 from heedful.jobs.output import Notes
 from heedful.models import Model
@@ -70,15 +69,12 @@ def open_local(name: str, settings: BackendSettings, *, colocated: bool = False)
 def opened_model(name: str, config: ProbeConfig | EvalConfig, notes: Notes, given: Model | None) -> Iterator[Model]:
     """The model under test. One that the caller has `given` stays open."""
     with ExitStack() as held:
-        if given and config.contrast:
-            raise HeedfulError("`contrast` needs a model that heedful loads itself. Give its name or folder.")
         if given:
             model = given
         elif config.base_url:
             model = _endpoint(name, config.base_url, config.api_key_env, config, config.out, config.extra_body)
         else:
-            model = local = open_local(name, config)
-            local.contrast = config.contrast
+            model = open_local(name, config)
         if not given:
             held.callback(model.close)
         before = model.usage.copy()

@@ -16,8 +16,8 @@ from heedful.logs import read_episodes
 from heedful.models.loading import choose_device
 from heedful.perturb.neighbours import distinct, require_two_goals
 from heedful.progress import notice
-from heedful.records import Episode, Record, Task
-from heedful.train import counterfactuals, methods
+from heedful.records import Episode, Record
+from heedful.train import methods
 from heedful.train.grpo import Arena, run_grpo
 from heedful.train.invention import invented_samples
 from heedful.train.journal import Journal, discard_state
@@ -88,26 +88,16 @@ def _method(
 ) -> methods.Plain:
     samples = samples_of(episodes)
     env = None
-    if config.needs_games or config.method in ("augment", "coin"):
+    if config.invent or config.method in ("augment", "coin"):
         env = held.enter_context(opened_env(config.env, config, notes)) if config.env else env_of(episodes[0], held)
-    added = []
-    if env and config.relabel:
-        added += counterfactuals.relabelled(env, episodes, config.relabel, config.seed)
     if env and config.invent:
-        added += invented_samples(env, choose_template(env, template), episodes, config.invent, config.seed)
+        samples += invented_samples(env, choose_template(env, template), episodes, config.invent, config.seed)
     if config.method == "plain":
-        return methods.Plain(samples + added)
+        return methods.Plain(samples)
     if config.method == "tpnll":
-        swaps: Sequence[Task | None] = (
-            counterfactuals.decisive_swaps(env, episodes, config.seed)
-            if env and config.swaps == "decisive"
-            else draw_swaps(samples, config.neighbours, config.seed)
-        )
-        texts = [task.text if task else None for task in swaps] + [None] * len(added)
-        options = config.floor_restate, config.floor_margin, config.floor_gradient_bound
-        return methods.TaskPerturbed(samples + added, texts, config.floor_weight, [], *options)
+        swaps = [task.text for task in draw_swaps(samples, config.neighbours, config.seed)]
+        return methods.TaskPerturbed(samples, swaps, config.floor_weight, restate=config.floor_restate)
 
-    samples += added
     tasks = {sample.task.text: sample.task for sample in samples}
     rewriter = rewriter_for(env, config, notes, held)
     paraphrases = ranks.on_first(lambda: rewriter.paraphrases(tasks.values(), config.paraphrases))

@@ -18,7 +18,6 @@ from heedful.prompts.tokens import Codec
 T = TypeVar("T")
 
 _ROWS, _TOKENS_PER_ROW = 64, 160  # A batch may have this many rows, or more if its budget is large, as on a GPU.
-_PLAUSIBLE = 0.01
 _OPEN_THOUGHT = re.compile(r"<think(?:ing)?>(?!.*</think)", re.S)
 
 
@@ -32,8 +31,6 @@ class Draft:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     ended: bool = False
-    taskless: tuple[int, ...] = ()
-    """The prompt without its task, to contrast the logits with."""
 
 
 def batches(drafts: Sequence[Draft], token_budget: int) -> Iterator[list[Draft]]:
@@ -73,12 +70,12 @@ class _Stream:
             self._mask = torch.ones(len(distinct), 0, dtype=torch.long, device=self._device)
             self._feed([(0,) * (width - len(prompt)) + prompt for prompt in distinct], mask)
 
-    def extend(self, going: Sequence[int], tokens: Sequence[int], visible: Sequence[bool]) -> None:
-        """Keep the rows that are `going`, and add a token to each. Later tokens read only the `visible` ones."""
-        extended = list(zip((self._rows[row] for row in going), tokens, visible, strict=True))
+    def extend(self, going: Sequence[int], tokens: Sequence[int]) -> None:
+        """Keep the sequences that are `going`, and add a token to each."""
+        extended = list(zip((self._rows[row] for row in going), tokens, strict=True))
         distinct = _numbered(extended)
-        self._select([row for row, _, _ in distinct])
-        self._feed([[token] for _, token, _ in distinct], [[int(flag)] for _, _, flag in distinct])
+        self._select([row for row, _ in distinct])
+        self._feed([[token] for _, token in distinct], [[1]] * len(distinct))
         self._rows = [distinct[sequence] for sequence in extended]
 
     @property
@@ -124,19 +121,12 @@ def _numbered(items: Iterable[T]) -> dict[T, int]:
 
 
 @torch.no_grad()
-def decode(
-    network: Any, codec: Codec, drafts: Sequence[Draft], temperature: float, stop: Sequence[str], contrast: float = 0
-) -> None:
+def decode(network: Any, codec: Codec, drafts: Sequence[Draft], temperature: float, stop: Sequence[str]) -> None:
     """Extend each draft until it ends or reaches its length."""
     live = list(drafts)
     stream = _Stream(network, [draft.prompt for draft in live])
-    taskless = _Stream(network, [draft.taskless for draft in live]) if contrast else None
     while True:
-        logits = stream.logits
-        if taskless:
-            weights = [0 if _is_restating(draft, codec) else contrast for draft in live]
-            logits = _contrasted(logits, taskless.logits, weights)
-        chosen, logprobs = _choose(logits, temperature, live)
+        chosen, logprobs = _choose(stream.logits, temperature, live)
         for draft, token, logprob in zip(live, chosen, logprobs, strict=True):
             draft.tokens.append(token)
             draft.logprobs.append(logprob)
@@ -144,21 +134,8 @@ def decode(
         going = [i for i, draft in enumerate(live) if not draft.ended and len(draft.tokens) < draft.max_tokens]
         if not going:
             return
-        live, tokens = [live[i] for i in going], [chosen[i] for i in going]
-        stream.extend(going, tokens, [True] * len(live))
-        if taskless:
-            taskless.extend(going, tokens, [len(d.tokens) <= 2 or not _is_restating(d, codec) for d in live])
-
-
-def _is_restating(draft: Draft, codec: Codec) -> bool:
-    text = codec.decode(draft.tokens)
-    return "\n" not in text and "Task:".startswith(text[:5])
-
-
-def _contrasted(logits: Tensor, taskless: Tensor, weights: Sequence[float]) -> Tensor:
-    """Push away from what would be written without the task, among the tokens that are plausible with it."""
-    pushed = logits + logits.new_tensor(weights)[:, None] * (logits - taskless)
-    return pushed.masked_fill(logits < logits.amax(-1, keepdim=True) + math.log(_PLAUSIBLE), -torch.inf)
+        live = [live[i] for i in going]
+        stream.extend(going, [chosen[i] for i in going])
 
 
 def _choose(logits: Tensor, temperature: float, drafts: Sequence[Draft]) -> tuple[list[int], list[float]]:

@@ -85,7 +85,7 @@ class LocalModel(Sampler):
     def _complete(self, drafts: Sequence[Draft], sampling: Sampling) -> Iterator[int]:
         for batch in batches(drafts, _DECODING_BUDGETS * self._packer.token_budget):
             with installed(self.network):
-                decode(self.network, self.codec, batch, sampling.temperature, sampling.stop, self.contrast)
+                decode(self.network, self.codec, batch, sampling.temperature, sampling.stop)
             yield len(batch)
 
     def _fitting(self, steps: Sequence[Step]) -> dict[int, tuple[PromptTokens, ResponseTokens]]:

@@ -20,7 +20,6 @@ class Sampler(Model):
     def __init__(self, name: str, codec: Codec) -> None:
         super().__init__(name)
         self.codec = codec
-        self.contrast = 0.0
 
     def generate(
         self,
@@ -39,8 +38,7 @@ class Sampler(Model):
                 outcomes.append(error)
                 continue
             key = (ids, seed if sampling.temperature else 0)
-            taskless = self.codec.encode_prompt(prompt.with_task(""), max_tokens).ids if self.contrast else ()
-            outcomes.append(drafts.setdefault(key, Draft(ids, max_tokens, random.Random(seed), taskless=taskless)))
+            outcomes.append(drafts.setdefault(key, Draft(ids, max_tokens, random.Random(seed))))
         if advance:
             advance(len(prompts) - len(drafts))
         for count in self._complete(list(drafts.values()), sampling):

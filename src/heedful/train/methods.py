@@ -1,6 +1,5 @@
 """The methods of supervised training. Each turns a batch of samples into gradients."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean
@@ -17,7 +16,6 @@ from heedful.train.objectives import (
     contrastive_loss,
     contrastive_weight,
     log_ratio,
-    with_bounded_log_gradient,
 )
 from heedful.train.samples import Encoded, Sample, encode
 
@@ -96,30 +94,17 @@ class Coin(Augment):
 class TaskPerturbed(Plain):
     """Task-Perturbed NLL (§5.1, §10): SFT plus λ times the floor.
 
-    `reference` holds each sample's NLL under the reference model, with its own task and with its swap. A
-    sample without a swap has no floor. The last three fields go beyond the paper.
+    `reference` holds each sample's NLL under the reference model, with its own task and with its swap. With
+    `restate`, which goes beyond the paper, the response under the swap restates the swapped task.
     """
 
-    swaps: Sequence[str | None]
+    swaps: Sequence[str]
     floor_weight: float
     reference: list[tuple[float, float]] = field(default_factory=list)
     restate: bool = False
-    margin: float | None = None
-    gradient_bound: float | None = None
 
     def encode(self, codec: Codec, indices: Sequence[int], epoch: int) -> list[Encoded]:
         return [encode(codec, self.samples[index], None, self.swaps[index], restate=self.restate) for index in indices]
-
-    def _floor(self, index: int) -> tuple[float, float]:
-        """Two NLLs whose ratio is the least that the sample must reach."""
-        nll, perturbed = self.reference[index]
-        if self.swaps[index] is None:
-            return nll, 0.0
-        return nll, perturbed if self.margin is None else max(perturbed, nll * math.exp(self.margin))
-
-    def _nll(self, scored: Scored, item: Encoded, row: int) -> Tensor:
-        nll = floor_nll(scored.logprobs, item, row)
-        return nll if self.gradient_bound is None else with_bounded_log_gradient(nll, self.gradient_bound)
 
     def score_reference(self, scorer: Scorer, indices: Sequence[int]) -> list[tuple[float, float]]:
         batch = self.encode(scorer.codec, indices, 0)
@@ -132,13 +117,14 @@ class TaskPerturbed(Plain):
         # other way round, which adds up to the whole. The second is needed only where the hinge is active.
         tokens, weight, device = _response_tokens(batch), self.floor_weight / len(batch), learner.ranks.device
         swapped = [item.rows[1] for item in batch]
-        reference = torch.tensor([self._floor(index) for index in indices], device=device)
+        reference = torch.tensor([self.reference[index] for index in indices], device=device)
         perturbed = torch.tensor(
-            learner.measure(swapped, lambda row, scored: self._nll(scored, batch[row], 1).item()), device=device
+            learner.measure(swapped, lambda row, scored: floor_nll(scored.logprobs, batch[row], 1).item()),
+            device=device,
         )
 
         def original_loss(row: int, scored: Scored) -> tuple[Tensor, tuple[float, float]]:
-            nll, total = self._nll(scored, batch[row], 0), -scored.logprobs.sum()
+            nll, total = floor_nll(scored.logprobs, batch[row], 0), -scored.logprobs.sum()
             hinge = clear_hinges(nll, perturbed[row], *reference[row])
             return total / tokens + weight * hinge, (total.item(), nll.item())
 
@@ -149,25 +135,22 @@ class TaskPerturbed(Plain):
 
         def swapped_loss(position: int, scored: Scored) -> tuple[Tensor, None]:
             row = active[position]
-            return -weight * log_ratio(original[row], self._nll(scored, batch[row], 1)), None
+            return -weight * log_ratio(original[row], floor_nll(scored.logprobs, batch[row], 1)), None
 
         learner.backward([swapped[row] for row in active], swapped_loss)
 
         outcome = _sft_outcome(batch, totals)
         ratios, ref_ratios = log_ratio(original, perturbed).exp().tolist(), log_ratio(*reference.T).exp().tolist()
-        floored = [row for row, index in enumerate(indices) if self.swaps[index] is not None]
-        for row in floored:
-            outcome.samples[row].update(
-                hinge_active=float(hinges[row] > 0), train_ratio=ratios[row], train_ref_ratio=ref_ratios[row]
-            )
+        for row, values in enumerate(outcome.samples):
+            values.update(hinge_active=float(hinges[row] > 0), train_ratio=ratios[row], train_ref_ratio=ref_ratios[row])
         floor = hinges.mean().item()
-        outcome.batch.update(loss=outcome.batch["sft_loss"] + self.floor_weight * floor, floor_loss=floor)
-        if floored:
-            outcome.batch.update(
-                active_share=fmean(outcome.samples[row]["hinge_active"] for row in floored),
-                ratio=geometric_mean(ratios[row] for row in floored),
-                ref_ratio=geometric_mean(ref_ratios[row] for row in floored),
-            )
+        outcome.batch.update(
+            loss=outcome.batch["sft_loss"] + self.floor_weight * floor,
+            floor_loss=floor,
+            active_share=fmean(values["hinge_active"] for values in outcome.samples),
+            ratio=geometric_mean(ratios),
+            ref_ratio=geometric_mean(ref_ratios),
+        )
         return outcome
 
 

@@ -47,12 +47,6 @@ def floor_loss(
     return floor_hinges(nll, nll_perturbed, ref_nll, ref_nll_perturbed, eps).mean()
 
 
-def with_bounded_log_gradient(nll: Tensor, bound: float) -> Tensor:
-    """The same NLL, but the slope of its logarithm, 1/NLL, is cut to `bound`."""
-    value = nll.detach()
-    return value + (nll - value) * (bound * value).clamp(max=1)
-
-
 def contrastive_loss(originals: Tensor, paraphrases: Tensor, same_task: Tensor) -> Tensor:
     """CoIN's term, over states [sample, width]: each sample must pick out its own paraphrase, and the reverse.
 

@@ -48,22 +48,10 @@ class SftSettings(TrainSettings):
     """λ, the weight of the floor."""
     reference: Name | None = None
     """The model that sets the floor. Default: the starting model."""
-    swaps: Literal["nearest", "decisive"] = "nearest"
-    """The floor's swaps. `decisive` takes only those that rule the action out, evenly over what they change."""
     floor_restate: bool = False
     """Under a swap, the response restates the swapped task, so that the model cannot read the original there."""
-    floor_margin: float | None = None
-    """The least that the floor asks of the log ratio, whatever the reference's is."""
-    floor_gradient_bound: float | None = Field(default=None, gt=0)
-    """The most by which the floor's logarithm may multiply the gradient of an NLL."""
-    relabel: float = Field(default=0, ge=0, le=1)
-    """Also train on this share of the steps under another task, with the expert's response to it. Needs --env."""
     invent: int = Field(default=0, ge=0)
     """For each episode, also learn from this many games of task types that the environment invents. Needs --env."""
-
-    @property
-    def needs_games(self) -> bool:
-        return bool(self.relabel or self.invent or self.swaps == "decisive")
 
 
 class GrpoSettings(TrainSettings):
