@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from pyarrow import parquet
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM
 
@@ -236,14 +237,23 @@ def test_a_mistake_gets_one_message_and_leaves_nothing_behind(cli, tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    "name", ["agenttraj_sciworld_val.parquet", "mpo_alfworld_icl.json", "verl_agent_style_alfworld_steps.jsonl"]
+    ("name", "steps"),
+    [
+        ("agenttraj_sciworld_val.parquet", 43),
+        ("mpo_alfworld_icl.json", 199),
+        ("verl_agent_style_alfworld_steps.jsonl", 40),
+    ],
 )
-def test_other_peoples_logs_feed_the_probes_and_training(cli, test_data, tiny_model, tmp_path, name):
-    log = ["--model", tiny_model, "--log", test_data / "trajectories" / name]
+def test_other_peoples_logs_feed_the_probes_and_training(cli, test_data, tiny_model, tmp_path, name, steps):
+    path = test_data / "trajectories" / name
+    if path.suffix == ".parquet":  # Its prompts are so long that all 20 episodes would take ten minutes.
+        two_episodes, path = parquet.read_table(path).slice(1, 2), tmp_path / name
+        parquet.write_table(two_episodes, path)
+    log = ["--model", tiny_model, "--log", path]
     assert cli("probe", *log, "--limit", 3, "--max-tokens", 2, "--out", tmp_path / "probe")[0] == 0
     assert summary(tmp_path / "probe")["metrics"]["nll_ratio"]["n"] == 3
     status, _, err = cli(
         "train", "sft", *log, "--method", "tpnll", "--epochs", 1, "--max-length", 3000, "--out", tmp_path / "sft"
     )
     assert status == 0, err
-    assert summary(tmp_path / "sft")["metrics"]["train_nll"]["n"] in (444, 199, 40)
+    assert summary(tmp_path / "sft")["metrics"]["train_nll"]["n"] == steps
