@@ -12,6 +12,7 @@ import pytest
 
 import heedful
 from heedful.cli.commands import app
+from heedful.logs import read_table, write_episodes
 from heedful.study import read_grid
 
 ROOT = Path(__file__).parents[1]
@@ -97,6 +98,12 @@ def test_the_other_python_examples_run(tmp_path, monkeypatch, capsys):
     exec(*blocks("docs/reports.md", "python"), {})
     assert "Estimate(value=0.0" in capsys.readouterr().out
     assert Path("comparison.html").exists()
+
+
+def test_a_log_can_be_named_by_a_string(tmp_path, expert_log):
+    episodes, copy = list(heedful.read_episodes(expert_log)), str(tmp_path / "copy.jsonl.gz")
+    assert write_episodes(copy, episodes) == len(list(read_table(copy))) == 5
+    assert list(heedful.read_episodes(copy)) == episodes
 
 
 def test_the_example_study_is_valid(tmp_path):

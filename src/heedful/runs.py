@@ -148,7 +148,8 @@ def read_card(model: Path) -> Card | None:
     return read_versioned(model / CARD, "heedful.model", Card) if (model / CARD).is_file() else None
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: str | Path) -> Run:
+    folder = Path(folder)
     stored = read_config(folder)
     if not is_finished(folder):
         raise HeedfulError(f"The run in {folder} is not finished. Repeat its command to resume it.")

@@ -98,7 +98,7 @@ def test_equal_requests_are_sent_once_but_samples_are_apart():
 
 def test_the_cache_is_keyed_by_all_that_decides_a_reply(tmp_path, monkeypatch):
     def ask(url, name="m", prompt=Prompt.plain("a"), sampling=GREEDY, seed=0, **options):  # noqa: B008
-        model = Endpoint(name, url, cache=tmp_path / "replies.jsonl", **options)
+        model = Endpoint(name, url, cache=str(tmp_path / "replies.jsonl"), **options)
         model.generate([prompt], sampling, [seed])
         return model.usage["requests"], model.usage["cached_replies"]
 

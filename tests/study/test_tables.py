@@ -82,7 +82,7 @@ def test_a_cell_from_other_settings_or_a_damaged_one_is_refused(grid, tmp_path):
 def published(name, tmp_path, only=()):
     """A study's tables, from its committed records alone, and the page that quotes them."""
     root = Path(__file__).parents[2]
-    outcome = run_study(read_grid(root / f"studies/{name}.toml"), tmp_path, root / "studies/records" / name, only)
+    outcome = run_study(read_grid(f"{root}/studies/{name}.toml"), str(tmp_path), f"{root}/studies/records/{name}", only)
     assert not (tmp_path / "cells").exists()
     return outcome.tables, (root / "docs/results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 

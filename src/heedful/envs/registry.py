@@ -19,7 +19,7 @@ BUILT_IN = {
 }
 
 
-def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | None = None) -> Env:
+def open_env(name: str, data: str | Path | None = None, options: Mapping[str, str] | None = None) -> Env:
     """Open a built-in environment, one registered under the `heedful.envs` entry point, or `module:Class`."""
     known = {point.name: point.value for point in entry_points(group="heedful.envs")} | BUILT_IN
     if ":" not in name and name not in known:
@@ -30,7 +30,7 @@ def open_env(name: str, data: Path | None = None, options: Mapping[str, str] | N
         for option in options or {}:
             if option not in parameters:
                 raise unknown(f"{name} option", option, [key for key in parameters if key != "data"])
-    arguments: dict[str, Any] = {**({"data": data} if data else {}), **(options or {})}
+    arguments: dict[str, Any] = {**({"data": Path(data)} if data else {}), **(options or {})}
     return env_class(**arguments)
 
 

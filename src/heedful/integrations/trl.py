@@ -145,7 +145,7 @@ class _KeepIndex:
 
 def _read(dataset: Any, options: LogOptions) -> list[Episode]:
     if isinstance(dataset, str | Path):
-        return list(read_episodes(Path(dataset), options))
+        return list(read_episodes(dataset, options))
     if not (isinstance(dataset, Dataset) and len(dataset)):
         raise HeedfulError("`train_dataset` must be a Dataset with rows, or the path of a log. It cannot be a stream.")
     notes = Notes()

@@ -23,9 +23,9 @@ _PROMPT = TypeAdapter(Prompt)
 _RESPONSE = TypeAdapter(Response)
 
 
-def write_episodes(path: Path, episodes: Iterable[Episode]) -> int:
+def write_episodes(path: str | Path, episodes: Iterable[Episode]) -> int:
     """Write episodes as they come, and return how many. The file appears only once it is whole."""
-    count = 0
+    path, count = Path(path), 0
     with write_atomically(path) as file:
         packed = path.suffix == ".gz"
         with gzip.GzipFile("", "wb", 6, file.buffer, mtime=0) if packed else nullcontext(file.buffer) as sink:

@@ -29,7 +29,7 @@ _SAMPLE = 32
 
 
 def read_episodes(
-    path: Path, options: LogOptions = _NO_OPTIONS, warn: Callable[[str], None] = progress.notice
+    path: str | Path, options: LogOptions = _NO_OPTIONS, warn: Callable[[str], None] = progress.notice
 ) -> Iterator[Episode]:
     """The episodes of a log in any known layout, as it is read. Their ids are unique, and the same on every reading.
 
@@ -37,7 +37,7 @@ def read_episodes(
     """
     notes = Notes()
     with suppress(GeneratorExit):
-        yield from read_with_notes(path, options, notes)
+        yield from read_with_notes(Path(path), options, notes)
     for sentence in notes.sentences():
         warn(sentence)
 

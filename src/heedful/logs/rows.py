@@ -27,7 +27,7 @@ _FORMATS = "heedful reads JSON, JSON Lines, CSV and TSV, gzipped or not, and Par
 Row = tuple[str, Any]
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: str | Path) -> Iterator[Row]:
     """Each record with its place, such as `log.jsonl, line 3`. A file with no record is an error.
 
     The records of JSON are the items of a file that is one array, or else each top-level value. Those of a table are
@@ -35,7 +35,7 @@ def read_rows(path: Path) -> Iterator[Row]:
     """
     empty = True
     try:
-        for row in _rows(path):
+        for row in _rows(Path(path)):
             empty = False
             yield row
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -269,7 +269,7 @@ def _as_written(cell: Any) -> Any:
     return [_as_written(item) for item in cell] if isinstance(cell, list) else cell
 
 
-def read_table(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def read_table(path: str | Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """A user's small file of named columns, whose names are matched in any letter case."""
     for place, row in read_rows(path):
         yield place, {str(name).strip().lower(): value for name, value in row.items()} if isinstance(row, dict) else {}

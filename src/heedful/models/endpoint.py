@@ -59,7 +59,7 @@ class Endpoint(Model):
         *,
         api_key_env: str = DEFAULT_KEY_ENV,
         concurrency: int = 8,
-        cache: Path | None = None,
+        cache: str | Path | None = None,
         extra_body: Mapping[str, Any] | None = None,
         timeout: float = 600.0,
         retries: int = 7,
@@ -78,7 +78,7 @@ class Endpoint(Model):
         self.url = public_url(base_url)
         self._concurrency, self._retries = concurrency, retries
         self._credentials = Credentials(base_url, api_key_env)
-        self._cache = ReplyCache(cache)
+        self._cache = ReplyCache(Path(cache) if cache else None)
         self._client = openai.OpenAI(
             base_url=self.url,
             api_key=self._credentials.key or "none",

@@ -14,9 +14,9 @@ from heedful.report.subjects import Subject, gather
 from heedful.runs import Run
 
 
-def write_report(runs: Sequence[Run], path: Path) -> None:
+def write_report(runs: Sequence[Run], path: str | Path) -> None:
     """Write the page for one run, or for a comparison of each later run with the first."""
-    write_page(gather(runs), path)
+    write_page(gather(runs), Path(path))
 
 
 def render(template: str, **values: object) -> str:

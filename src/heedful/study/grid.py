@@ -123,8 +123,9 @@ class Grid:
         return [cell for cell in self.cells if not patterns or any(fnmatchcase(cell.id, p) for p in patterns)]
 
 
-def read_grid(path: Path, changes: Sequence[str] = ()) -> Grid:
+def read_grid(path: str | Path, changes: Sequence[str] = ()) -> Grid:
     """Read a study and check the settings of all its commands. Each change is a line of TOML, such as `seeds=[0]`."""
+    path = Path(path)
     values = read_toml(path)
     for change in changes:
         values = _merged(values, _read_change(change))

@@ -28,11 +28,14 @@ class Outcome:
     failed: dict[str, str]
 
 
-def run_study(grid: Grid, out: Path, records: Path | None = None, only: Sequence[str] = (), jobs: int = 1) -> Outcome:
+def run_study(
+    grid: Grid, out: str | Path, records: str | Path | None = None, only: Sequence[str] = (), jobs: int = 1
+) -> Outcome:
     """A cell that fails does not stop the others. Cells may be added to the file between runs."""
     if jobs < 1:
         raise HeedfulError(f"--jobs is {jobs}. It must be at least 1.")
-    shop = Workshop(out, records or out / "records", grid.file.ranks)
+    out = Path(out)
+    shop = Workshop(out, Path(records or out / "records"), grid.file.ranks)
     chosen, failed = grid.matching(only), {}
     with runs.claim(out, "study", {"name": grid.name}):
         finished = {cell.id: found for cell in grid.cells if (found := read_cell(cell, shop.records))}
