@@ -38,7 +38,7 @@ class DemoConfig(Settings):
     model: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """The model to start from."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 where the CPU or GPU has instructions for it. In fp32 the demo is smaller, to take as long."""
+    """`auto` is bf16 where the CPU or GPU has instructions for it. In fp32, which is slower, the demo is smaller."""
     episodes: int | None = Field(default=None, ge=4)
     """Expert episodes to train on. Default: 46 in bf16, 32 in fp32."""
     limit: int | None = Field(default=None, ge=1)

@@ -32,7 +32,7 @@ def unfused_attention(query: Tensor, key: Tensor, value: Tensor, sees: Tensor | 
 
 
 def speed_up_linear_layers(network: nn.Module) -> None:
-    """MKL, which torch uses in fp32, runs at half speed on AMD processors. oneDNN does not."""
+    """MKL, which torch uses in fp32, runs at half speed on AMD processors with AVX-512. oneDNN does not."""
     if _mkl_is_slow():
         for module in network.modules():
             if type(module) is nn.Linear:
