@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+import shutil
 import statistics
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,16 @@ def test_a_name_stays_text_in_every_format(grid, tmp_path):
     for name, column in (("tables.csv", "method"), ("figures.csv", "series")):
         assert {row[column][:4] for row in csv.DictReader(io.StringIO(read[name]))} == {"plai", "'=<b"}
     assert "not finished, and are left out: 1" in read["report.html"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with the packages booktabs and graphicx")
+def test_the_latex_compiles(grid, tmp_path):
+    rebuild(grid, tmp_path)
+    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{results}\end{document}"
+    (tmp_path / "out/paper.tex").write_text(paper)
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path / "out", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_records_hold_no_text_of_a_task(grid, tmp_path):

@@ -53,7 +53,7 @@ def latex(tables: Sequence[Table], sheets: Sequence[Sheet]) -> str:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(map(_for_latex, cells)) + " \\\\\n"
 
-    parts = ["% Needs \\usepackage{booktabs,graphicx}.\n"]
+    parts = ["% Use \\input{results} in a document that has \\usepackage{booktabs,graphicx}.\n"]
     for table in tables:
         rows = (
             line([*labels, *(value for value, _ in cells)])
