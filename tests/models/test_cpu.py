@@ -7,8 +7,9 @@ import torch
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from heedful.models import attention, cpu
+from heedful.models import attention, cpu, loading
 from heedful.models.packing import Packer, Row
+from heedful.models.settings import LoadSettings
 from tests import tiny
 
 
@@ -67,3 +68,16 @@ def test_a_onednn_layer_and_its_gradients_equal_a_plain_one(monkeypatch, bias, f
         ours = results(fast)
     assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
     torch.testing.assert_close(ours, results(plain), atol=2e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("precision", "capabilities", "warnings"),
+    [("bf16", {"avx512_bf16": False}, 1), ("bf16", {"amx_bf16": True}, 0), ("auto", {}, 0), ("fp32", {}, 0)],
+)
+def test_bf16_without_the_instructions_gets_one_warning(monkeypatch, capsys, precision, capabilities, warnings):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    loading._warn_of_slow_bf16.cache_clear()
+    for _ in range(2):
+        dtype = loading.choose_dtype(LoadSettings(device="cpu", precision=precision))
+        assert dtype == (torch.bfloat16 if precision == "bf16" else torch.float32)
+    assert capsys.readouterr().err.count("--precision fp32") == warnings

@@ -96,6 +96,8 @@ def parts_of(folder: Path) -> list[runs.Run]:
 def _fastest_precision() -> str:
     import torch
 
+    from heedful.models.cpu import has_bf16_instructions
+
     if torch.cuda.is_available():
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")) else "fp32"
+    return "bf16" if has_bf16_instructions() else "fp32"

@@ -10,6 +10,10 @@ _MOST_SCORES = 512 * 512  # For one head. Beyond this the fused kernel is as fas
 _FEWEST_MULTIPLICATIONS = 1 << 21  # Below this, setting oneDNN up costs more than it saves.
 
 
+def has_bf16_instructions() -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def suits_unfused_attention(query: Tensor, key: Tensor, value: Tensor) -> bool:
     return value.is_cpu and value.dtype == torch.bfloat16 and query.shape[2] * key.shape[2] <= _MOST_SCORES
 

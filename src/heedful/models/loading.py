@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from transformers.utils.peft_utils import find_adapter_config_file
 
 from heedful.errors import HeedfulError
 from heedful.files import read_text
-from heedful.models.cpu import speed_up_linear_layers
+from heedful.models.cpu import has_bf16_instructions, speed_up_linear_layers
 from heedful.models.settings import LoadSettings
+from heedful.progress import notice
 from heedful.prompts.tokens import Codec
 
 transformers.utils.logging.disable_progress_bar()
@@ -37,10 +39,17 @@ def choose_device(settings: LoadSettings) -> torch.device:
 
 
 def choose_dtype(settings: LoadSettings) -> torch.dtype:
-    on_gpu = choose_device(settings).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return (
-        torch.bfloat16 if settings.precision == "bf16" or (settings.precision == "auto" and on_gpu) else torch.float32
-    )
+    on_gpu = choose_device(settings).type == "cuda"
+    if settings.precision == "auto":
+        return torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    if settings.precision == "bf16" and not on_gpu and not has_bf16_instructions():
+        _warn_of_slow_bf16()
+    return torch.bfloat16 if settings.precision == "bf16" else torch.float32
+
+
+@cache
+def _warn_of_slow_bf16() -> None:
+    notice("This CPU has neither AVX-512 BF16 nor AMX, so bf16 may be many times slower than --precision fp32.")
 
 
 def choose_token_budget(settings: LoadSettings) -> int:
