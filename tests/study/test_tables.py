@@ -99,11 +99,14 @@ def published(name, tmp_path, only=()):
     return outcome.tables, (root / "docs/results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 
 
-@pytest.mark.parametrize(("name", "rows"), [("held-out", 6)])
-def test_the_published_results_are_those_of_the_committed_records(tmp_path, name, rows):
-    tables, page = published(name, tmp_path)
+def test_the_study_for_a_cpu_is_valid():
+    assert len(read_grid(Path(__file__).parents[2] / "studies/cpu.toml").cells) == 12
+
+
+def test_the_published_results_are_those_of_the_committed_records(tmp_path):
+    tables, page = published("held-out", tmp_path)
     lines = [line for table in tables for line in table.lines]
-    assert len(lines) == rows
+    assert len(lines) == 6
     for (method,), texts in lines:
         cells = [f" {value} ({re.sub(r'%?, n = .*', '', interval)}) " if value else " " for value, interval in texts]
         assert f"| `{method}` |{'|'.join(cells)}|" in page
