@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-gpu bench
+.PHONY: setup demo test lint pytest test-gpu bench
 
 setup: $(READY)
 
@@ -14,10 +14,16 @@ $(READY): pyproject.toml constraints.txt
 demo: setup
 	$(BIN)/heedful demo --out runs/demo
 
+# Side by side, since mypy alone would leave a core idle.
 test: setup
+	$(MAKE) --no-print-directory -j2 lint pytest
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: setup
 	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-gpu: setup

@@ -239,7 +239,7 @@ def test_a_mistake_gets_one_message_and_leaves_nothing_behind(cli, tmp_path, mon
 @pytest.mark.parametrize(
     ("name", "steps"),
     [
-        ("agenttraj_sciworld_val.parquet", 43),
+        ("agenttraj_sciworld_val.parquet", 22),
         ("mpo_alfworld_icl.json", 199),
         ("verl_agent_style_alfworld_steps.jsonl", 40),
     ],
@@ -247,7 +247,7 @@ def test_a_mistake_gets_one_message_and_leaves_nothing_behind(cli, tmp_path, mon
 def test_other_peoples_logs_feed_the_probes_and_training(cli, test_data, tiny_model, tmp_path, name, steps):
     path = test_data / "trajectories" / name
     if path.suffix == ".parquet":  # Its prompts are so long that all 20 episodes would take ten minutes.
-        two_episodes, path = parquet.read_table(path).slice(1, 2), tmp_path / name
+        two_episodes, path = parquet.read_table(path).take([1, 12]), tmp_path / name
         parquet.write_table(two_episodes, path)
     log = ["--model", tiny_model, "--log", path]
     assert cli("probe", *log, "--limit", 3, "--max-tokens", 2, "--out", tmp_path / "probe")[0] == 0
