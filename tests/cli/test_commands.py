@@ -240,7 +240,7 @@ def test_a_mistake_gets_one_message_and_leaves_nothing_behind(cli, tmp_path, mon
     ("name", "steps"),
     [
         ("agenttraj_sciworld_val.parquet", 22),
-        ("mpo_alfworld_icl.json", 199),
+        ("mpo_alfworld_icl.json", 58),
         ("verl_agent_style_alfworld_steps.jsonl", 40),
     ],
 )
@@ -249,6 +249,9 @@ def test_other_peoples_logs_feed_the_probes_and_training(cli, test_data, tiny_mo
     if path.suffix == ".parquet":  # Its prompts are so long that all 20 episodes would take ten minutes.
         two_episodes, path = parquet.read_table(path).take([1, 12]), tmp_path / name
         parquet.write_table(two_episodes, path)
+    if path.suffix == ".json":
+        by_type, path = json.loads(path.read_text()), tmp_path / name
+        path.write_text(json.dumps({kind: episodes[:1] for kind, episodes in by_type.items()}))
     log = ["--model", tiny_model, "--log", path]
     assert cli("probe", *log, "--limit", 3, "--max-tokens", 2, "--out", tmp_path / "probe")[0] == 0
     assert summary(tmp_path / "probe")["metrics"]["nll_ratio"]["n"] == 3

@@ -4,14 +4,17 @@ import json
 import multiprocessing
 import resource
 import signal
+from dataclasses import replace
 from itertools import count
 
 import pytest
 from transformers import AutoModelForCausalLM
 
 import heedful
+import heedful.logs
 from heedful.runs import read_run
 from heedful.train.journal import Journal
+from tests import tiny
 from tests.train.dying import die_at
 
 # A server with the libraries loaded forks each victim, which saves seconds on every kill.
@@ -47,6 +50,8 @@ def sft(tiny_model, expert_log, tmp_path):
 
 
 def test_a_run_killed_at_ever_later_changes_to_its_folder_ends_as_an_unbroken_one(sft, tmp_path):
+    sft = {**sft, "log": tmp_path / "short.jsonl", "batch_size": 2}
+    heedful.logs.write_episodes(sft["log"], [replace(e, steps=e.steps[:2]) for e in tiny.expert_episodes(2)])
     assert in_a_process("train_sft", {**sft, "out": tmp_path / "unbroken"}) == 0
     expected = outcome(tmp_path / "unbroken")
     for number in count(1, 2):

@@ -107,9 +107,10 @@ def test_every_command_works_and_leaves_the_current_folder_clean(env, cli, tiny_
     monkeypatch.chdir(tmp_path)
     common = ["--env-option", "simulators=2", "--template", "compact", "--max-steps", 8]
     playing = ["--model", tiny_model, "--env", "scienceworld", "--max-tokens", 2, *common]
+    training = ["--model", tiny_model, "--log", "log.jsonl", "--method", "augment", "--epochs", 1]
     for command in (
         ["collect", "scienceworld", "--episodes", 2, *common, "--out", "log.jsonl"],
-        ["train", "sft", "--model", tiny_model, "--log", "log.jsonl", "--method", "augment", "--out", "sft"],
+        ["train", "sft", *training, "--out", "sft"],
         ["probe", *playing, "--limit", 2, "--probes", "swap,corruption,paraphrase", "--out", "probe"],
         ["eval", *playing, "--episodes", 2, "--out", "eval"],
     ):
