@@ -99,7 +99,7 @@ for game in map(AlfWorld().start, [f"{split}/{number}" for split in ("train", "o
     assert len({hashlib.sha256(output).digest() for output in outputs}) == 1
 
 
-@pytest.mark.parametrize("template", ["full", "compact"])
+@pytest.mark.parametrize("template", ["full", "compact", "compact-search", "compact-brief"])
 def test_a_swap_leaves_no_copy_of_the_task_in_a_prompt(template):
     env = open_env("alfworld")
     game, past = env.start("train/3"), []
@@ -109,6 +109,21 @@ def test_a_swap_leaves_no_copy_of_the_task_in_a_prompt(template):
         assert "Welcome" not in prompt.text
         past.append((game.slots()["current_observation"], game.advise().action))
         game.step(past[-1][1])
+
+
+def test_the_brief_prompt_is_the_compact_one_without_the_room(generated):
+    def texts():
+        prompts = (
+            generated.templates[name].render("sing.", game.slots(), [], 30) for name in ("compact", "compact-brief")
+        )
+        return [prompt.text for prompt in prompts]
+
+    game = generated.start("train/3")
+    compact, brief = texts()
+    assert brief == compact[: compact.index(" Looking quickly around you")]
+    game.step(game.advise().action)
+    compact, brief = texts()
+    assert brief == compact
 
 
 def test_the_full_prompt_lists_every_command_but_help(generated):

@@ -34,6 +34,8 @@ SEARCH = replace(
     "Observation: {brief_observation}",
 )
 """The compact prompt shows the room at the first step only, which is too little to search an official one."""
+BRIEF = replace(COMPACT, text=COMPACT.text.replace("current_observation", "brief_observation"))
+"""The cheapest prompt. It never shows the room, so a model can only try the usual places."""
 
 
 class AlfWorld(Env):
@@ -44,7 +46,12 @@ class AlfWorld(Env):
     """
 
     name = "alfworld"
-    templates: ClassVar[Mapping[str, Template]] = {"full": FULL, "compact": COMPACT, "compact-search": SEARCH}
+    templates: ClassVar[Mapping[str, Template]] = {
+        "full": FULL,
+        "compact": COMPACT,
+        "compact-search": SEARCH,
+        "compact-brief": BRIEF,
+    }
     capacity = 4096
 
     def __init__(self, data: Path | None = None, verbs: str = ",".join(TRAINED), hold_out: str = "") -> None:
