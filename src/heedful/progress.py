@@ -13,6 +13,7 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 30
+_LABEL = "HEEDFUL_OUTPUT_LABEL"  # In the environment, so that the ranks which this process starts have it too.
 
 
 def printable(text: str) -> str:
@@ -20,7 +21,14 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def label_output(label: str) -> None:
+    """For a process that shares its terminal: name it in each notice, and draw no bars, which would cover others'."""
+    os.environ[_LABEL] = label
+
+
 def notice(message: str) -> None:
+    if label := os.environ.get(_LABEL):
+        message = f"{label}: {message.lstrip()}"
     console.print(printable(message), soft_wrap=True)
 
 
@@ -36,7 +44,7 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=not console.is_terminal or _LABEL in os.environ,
     )
     task = bar.add_task(printable(label), total=total, completed=done)
     last_line = time.monotonic()

@@ -102,13 +102,16 @@ def test_a_cell_that_fails_does_not_stop_the_others(cli, small, tmp_path):
     assert "last" in output
 
 
-def test_two_ranks_and_two_jobs_give_the_result_of_one(small, tmp_path):
+def test_two_ranks_and_two_jobs_give_the_result_of_one(small, tmp_path, capfd):
     run_study(read_grid(small), tmp_path / "one", only=["*_plain_*"])
     bystander = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(600,), daemon=True)
     bystander.start()
+    capfd.readouterr()
     run_study(read_grid(small, ["ranks=2"]), tmp_path / "two", only=["*_plain_*"], jobs=2)
     bystander.join(0.2)
     assert bystander.is_alive()
     bystander.terminate()
-    assert list((tmp_path / "two").glob("cells/*/train.toml"))
+    trained = [path.parent.name for path in (tmp_path / "two").glob("cells/*/train.toml")]
+    speakers = [line.partition(": ")[0] for line in capfd.readouterr().err.splitlines() if "Training on" in line]
+    assert sorted(speakers) == sorted(trained) != []
     assert ratios(tmp_path / "two") == pytest.approx(ratios(tmp_path / "one"), rel=1e-3)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from heedful import runs
 from heedful.errors import HeedfulError
-from heedful.progress import notice
+from heedful.progress import label_output, notice
 from heedful.study.grid import Cell, Grid
 from heedful.study.stages import Workshop
 from heedful.study.store import path_of, read_cell
@@ -67,7 +67,7 @@ def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple
     # A new process for each cell, so that none holds on to a GPU that the next one's ranks need.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _share_cores, (jobs,), max_tasks_per_child=1)
     try:
-        futures = {pool.submit(_attempt, shop, cell): cell for cell in cells}
+        futures = {pool.submit(_attempt, shop, cell, among_others=jobs > 1): cell for cell in cells}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
     except BrokenProcessPool as error:
         raise HeedfulError("A cell's process was killed, perhaps for lack of memory. Try fewer --jobs.") from error
@@ -77,7 +77,11 @@ def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(shop: Workshop, cell: Cell) -> str | None:
+def _attempt(shop: Workshop, cell: Cell, *, among_others: bool = False) -> str | None:
+    if among_others:
+        label_output(cell.id)
+    else:
+        notice(f"\n{cell.id}")
     try:
         shop.run(cell)
     except HeedfulError as error:

@@ -12,7 +12,6 @@ from heedful import api, runs
 from heedful.errors import HeedfulError
 from heedful.files import write_atomically
 from heedful.jobs.opening import checkpoints_of
-from heedful.progress import notice
 from heedful.records import Record
 from heedful.study.grid import Cell, Values
 from heedful.study.store import Measured, write_cell
@@ -30,7 +29,6 @@ class Workshop:
         return self.out / "cells" / cell.id
 
     def run(self, cell: Cell) -> None:
-        notice(f"\n{cell.id}")
         is_whole = cell.algorithm != "none" and not (self.folder(cell) / "train").exists()
         wall, cpu = time.monotonic(), time.process_time()
         model = self._trained(cell)
