@@ -55,6 +55,13 @@ def test_values_pool_the_seeds_and_differences_pair_those_that_both_have(grid, t
     assert (recovered.value, recovered.n) == (4 / 5, 5)
 
 
+def test_the_first_method_stays_the_baseline_while_its_first_seed_is_unfinished(grid, tmp_path):
+    path_of(grid.cells[0], tmp_path / "records").unlink()
+    success, _ = run_study(grid, tmp_path / "out", tmp_path / "records", only=["*_seed1"]).tables
+    assert [row.method for row in success.rows] == ["plain", HOSTILE]
+    assert success.rows[1].readings[1].estimate.value == 1 / 4
+
+
 def test_a_name_stays_text_in_every_format(grid, tmp_path):
     rebuild(grid, tmp_path)
     read = {path.name: path.read_text() for path in (tmp_path / "out").glob("*.*")}

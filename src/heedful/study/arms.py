@@ -1,6 +1,5 @@
 """A method's cells over their seeds, and the numbers that they add up to."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -62,11 +61,12 @@ class Arm:
         return {seed: s.groups[group] for seed, s in found.items() if group in s.groups} if group else found
 
 
-def arms_of(measured: Sequence[Measured]) -> list[Arm]:
-    grouped = defaultdict(list)
+def arms_of(cells: Sequence[Cell], measured: Sequence[Measured]) -> list[Arm]:
+    """In the order of `cells`, whichever seeds are finished, since the first method is the baseline."""
+    grouped: dict[tuple[str, str, str], list[Measured]] = {(cell.env, cell.model, cell.name): [] for cell in cells}
     for one in measured:
         grouped[one.cell.env, one.cell.model, one.cell.name].append(one)
-    return [Arm(cells) for cells in grouped.values()]
+    return [Arm(seeds) for seeds in grouped.values() if seeds]
 
 
 def _subject(measured: Sequence[Measured]) -> Subject:

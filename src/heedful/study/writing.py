@@ -22,7 +22,7 @@ _MOST_SENTENCES = 6
 
 def write_study(grid: Grid, measured: Sequence[Measured], out: Path) -> list[Table]:
     """All of it comes from the cells' records, so it is written anew each time. Returns the tables."""
-    arms = arms_of(measured)
+    arms = arms_of(grid.cells, measured)
     tables, sheets, images = tables_of(arms), sheets_of(arms), []
     for sheet in sheets:
         svg, pdf = sheet.draw()
