@@ -107,7 +107,7 @@ def published(name, tmp_path, only=()):
 
 
 def test_the_study_for_a_cpu_is_valid():
-    assert len(read_grid(Path(__file__).parents[2] / "studies/cpu.toml").cells) == 6
+    assert len(read_grid(Path(__file__).parents[2] / "studies/cpu.toml").cells) == 12
 
 
 def test_the_published_results_are_those_of_the_committed_records(tmp_path):
