@@ -1,22 +1,24 @@
 """Running the cells that are not finished, and reporting on those that are."""
 
-import multiprocessing
-import os
 import shutil
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from heedful import runs
 from heedful.errors import HeedfulError
 from heedful.progress import label_output, notice
 from heedful.study.grid import Cell, Grid
+from heedful.study.processes import run_apart
 from heedful.study.stages import Workshop
 from heedful.study.store import path_of, read_cell
 from heedful.study.tables import Table
 from heedful.study.writing import write_study
+
+KILLED = "Its process was killed, perhaps for lack of memory. Try fewer --jobs."
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,11 @@ def _run_all(shop: Workshop, cells: Sequence[Cell], jobs: int) -> Iterator[tuple
     if jobs == shop.ranks == 1:
         yield from ((cell, _attempt(shop, cell)) for cell in cells)
         return
-    others = set(multiprocessing.active_children())
     # A new process for each cell, so that none holds on to a GPU that the next one's ranks need.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _share_cores, (jobs,), max_tasks_per_child=1)
-    try:
-        futures = {pool.submit(_attempt, shop, cell, among_others=jobs > 1): cell for cell in cells}
-        yield from ((futures[future], future.result()) for future in as_completed(futures))
-    except BrokenProcessPool as error:
-        raise HeedfulError("A cell's process was killed, perhaps for lack of memory. Try fewer --jobs.") from error
-    finally:
-        for process in set(multiprocessing.active_children()) - others:
-            process.terminate()
-        pool.shutdown(cancel_futures=True)
+    with closing(run_apart([partial(_attempt, shop, cell, among_others=jobs > 1) for cell in cells], jobs)) as ended:
+        for index, future in ended:
+            is_killed = isinstance(future.exception(), BrokenProcessPool)
+            yield cells[index], KILLED if is_killed else future.result()
 
 
 def _attempt(shop: Workshop, cell: Cell, *, among_others: bool = False) -> str | None:
@@ -87,13 +82,6 @@ def _attempt(shop: Workshop, cell: Cell, *, among_others: bool = False) -> str |
     except HeedfulError as error:
         return str(error)
     return None
-
-
-def _share_cores(jobs: int) -> None:
-    """Threads that wait for each other are very slow on shared cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if jobs > 1:
-        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // jobs)))
 
 
 def _discard_models(shop: Workshop, grid: Grid) -> None:
