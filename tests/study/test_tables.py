@@ -106,14 +106,11 @@ def published(name, tmp_path, only=()):
     return outcome.tables, (root / "docs/results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 
 
-def test_the_study_for_a_cpu_is_valid():
-    assert len(read_grid(Path(__file__).parents[2] / "studies/cpu.toml").cells) == 12
-
-
-def test_the_published_results_are_those_of_the_committed_records(tmp_path):
-    tables, page = published("held-out", tmp_path)
+@pytest.mark.parametrize(("study", "rows"), [("cpu", 12), ("held-out", 6)])
+def test_the_published_results_are_those_of_the_committed_records(study, rows, tmp_path):
+    tables, page = published(study, tmp_path)
     lines = [line for table in tables for line in table.lines]
-    assert len(lines) == 6
+    assert len(lines) == rows
     for (method,), texts in lines:
         cells = [f" {value} ({re.sub(r'%?, n = .*', '', interval)}) " if value else " " for value, interval in texts]
         assert f"| `{method}` |{'|'.join(cells)}|" in page
