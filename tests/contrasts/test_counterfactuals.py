@@ -1,6 +1,7 @@
 """Edited episodes, checked against what an agent that is known to be perfect would have done."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -105,6 +106,58 @@ def test_in_tied_rooms_the_names_trade_places_and_the_steps_stay_right(tmp_path)
     env = open_env("alfworld", options=options)
     usual = {(task.facets["verb"], task.facets["object"]) for task in map(env.task, env.task_ids("train")[:60])}
     assert (len(usual), len(goals - usual) >= 4) == (6, True)
+
+
+def test_a_thing_that_most_games_ask_for_trades_names_too_but_an_appliance_never(tmp_path):
+    log, out = tmp_path / "log.jsonl", tmp_path / "edited.jsonl"
+    heedful.collect("alfworld", env_option={"rooms": "tied"}, template="compact-brief", episodes=48, seed=2, out=log)
+    cleaned = Counter(one.task.facets["object"] for one in heedful.read_episodes(log) if "clean" in one.task.text)
+    assert cleaned["mug"] > cleaned.total() / 2
+    assert heedful.counterfactuals(log, kinds="value", out=out) == {"value": 48}
+    replies = "".join(json.loads(line)["messages"][-1]["content"] for line in out.read_text().splitlines())
+    used = set(re.findall(r"<action>(heat|clean|open) (?:\w+ \d with )?(\w+)", replies))
+    assert used == {("heat", "microwave"), ("clean", "sinkbasin"), ("open", "cabinet")}
+
+
+@pytest.mark.parametrize("replies", ["action", "reasoned"])
+def test_a_rewriters_wordings_reach_the_tasks_of_games(tmp_path, replies):
+    def script(body):
+        text = body["messages"][-1]["content"]
+        if "Which one" in text:
+            return "heat" if "toast" in text else "clean"
+        task = text.split("\n")[2]
+        thing, place = re.search(r"(?:some|hot|clean) (?!some)(\w+) .*in (\w+)\.", task).groups()
+        place, verb = place.replace("diningtable", "dining table"), "rinse" if "clean" in task else "toast"
+        return f'1. Request: "The {place} is where the {thing} goes, so {verb} it."'
+
+    options, log, out = {"rooms": "tied", "replies": replies}, tmp_path / "log.jsonl", tmp_path / "edited.jsonl"
+    heedful.collect("alfworld", env_option=options, template="compact-brief", episodes=40, out=log)
+    with serve(script) as server:
+        heedful.counterfactuals(log, rewriter="r", rewriter_base_url=server.url, out=out)
+    checked = Counter()
+    for line in out.read_text().splitlines():
+        *_, shown, reply = (message["content"] for message in json.loads(line)["messages"])
+        if task := re.search(r"(?<=to: )The (\w+) is where the (\w+) goes, so (\w+) it", shown):
+            (place, thing, verb), action = task.groups(), reply.partition("<action>")[2].split()
+            assert (task[0] in reply) == (replies == "reasoned")
+            if action[0] in APPLIANCES:
+                assert action[:2] == [{"rinse": "clean", "toast": "heat"}[verb], thing]
+            if action[0] == "move":
+                assert (action[1], action[4]) == (thing, place)
+            checked[action[0]] += 1
+    assert min(checked["heat"], checked["clean"], checked["move"]) >= 5
+
+
+def test_a_request_that_gets_no_new_wording_is_named(cli, tmp_path):
+    def script(body):
+        text = body["messages"][-1]["content"]
+        return "clean" if "Which one" in text else "Please " + text.split("\n")[2]
+
+    heedful.collect("alfworld", env_option={"rooms": "tied"}, episodes=40, out=(log := tmp_path / "log.jsonl"))
+    with serve(script) as server:
+        rewriter = "--rewriter", "r", "--rewriter-base-url", server.url
+        status, _, errors = cli("counterfactuals", "--log", log, *rewriter, "--out", tmp_path / "edited.jsonl")
+    assert (status, "added 2 wordings" in errors, "No new wording asks for heat," in errors) == (0, True, True)
 
 
 def test_a_rewriter_adds_the_wordings_that_pass_its_checks(tmp_path):

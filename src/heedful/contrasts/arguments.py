@@ -51,6 +51,7 @@ class Arguments:
         calls = [call for transcript in transcripts for turn in transcript.turns for call in turn.calls]
         self.tools = Counter(call.name for call in calls)
         self._frames = Counter((call.name, word) for call in calls for word in set(tokens(_command(call).lower())))
+        self._unasked = {pair for transcript in transcripts for pair in _unasked_words(transcript)}
         found = {transcript: list(self._candidates(transcript)) for transcript in transcripts}
         given: dict[Slot, Counter[str]] = defaultdict(Counter)
         for uses in found.values():
@@ -76,8 +77,16 @@ class Arguments:
         return self._copied(list(self._candidates(transcript))) if known is None else known
 
     def is_fixed(self, value: str) -> bool:
-        """Whether some verb nearly always goes with this word, as "heat" does with "microwave". It is no mere name."""
-        return any(self._sort(Call(tool), part) == "frame" for tool in self.tools for part in tokens(value))
+        """Whether some verb goes with this word, as "heat" does with "microwave", so that it is no mere name.
+
+        A thing that is only popular, and that the verb takes just when the user names it, is a name like any other.
+        """
+        return any(
+            self._sort(Call(tool), part) == "frame"
+            and ((tool, part) in self._unasked or self._frames[tool, part] >= _COPIED * self.tools[tool])
+            for tool in self.tools
+            for part in tokens(value.lower())
+        )
 
     def _copied(self, uses: list[Use]) -> list[Use]:
         return [use for use in uses if is_identifier(use.value) or use.slot in self._copying]
@@ -119,6 +128,13 @@ class Arguments:
             return "code"
         usual = self._frames[call.name, part.lower()] > max(_OFTEN, self.tools[call.name] / 2)
         return "frame" if usual or is_function_word(part) else "word"
+
+
+def _unasked_words(transcript: Transcript) -> Iterator[tuple[str, str]]:
+    """Each verb with the words of its commands that the user did not say."""
+    said = set(tokens(transcript.said(len(transcript.turns)).lower()))
+    for call in (call for turn in transcript.turns for call in turn.calls):
+        yield from ((call.name, word) for word in tokens(_command(call).lower()) if word not in said)
 
 
 def _command(call: Call) -> str:

@@ -4,7 +4,7 @@ import copy
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -15,7 +15,7 @@ from heedful.contrasts.contrast import Unfair
 from heedful.contrasts.cues import Request, plain_words
 from heedful.contrasts.mining import Miner
 from heedful.contrasts.requests import matched, moved
-from heedful.contrasts.text import mentions
+from heedful.contrasts.text import mentions, places, substituted
 from heedful.contrasts.transcript import Edits, Transcript, Turn
 
 _TRIES = 24
@@ -37,6 +37,7 @@ class Continuations:
         self._miner, self._requests = miner, miner.requests
         self._results: dict[str, set[str]] = defaultdict(set)
         self._arguments: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._wordings: dict[tuple[str, ...], list[tuple[str, list[str]]]] = defaultdict(list)
         unmet = dict.fromkeys(self._requests.tools, 0)
         for transcript in miner.acting:
             for turn, following in zip(transcript.turns, [*transcript.turns[1:], None], strict=True):
@@ -66,6 +67,18 @@ class Continuations:
         transcript = copy.copy(donor.transcript)
         transcript.turns = [replace(t, text=text) if at == donor.asked else t for at, t in enumerate(transcript.turns)]
         self.donors[donor.tool].append(replace(donor, transcript=transcript))
+        logged = donor.transcript.turns[donor.asked].text
+        self._wordings[tuple(plain_words(logged, donor.values))].append((text, _in_order(logged, donor.values)))
+
+    def task_wordings(self, transcript: Transcript) -> list[str]:
+        """The episode's task in each new wording of a donor that says the same of other values."""
+        task, values = transcript.episode.task.text, self._miner.cues.values_of(transcript)
+        own = _in_order(task, values)
+        return [
+            substituted(text, dict(zip(theirs, own, strict=True)))
+            for text, theirs in self._wordings.get(tuple(plain_words(task, values)), ())
+            if list(map(theirs.index, theirs)) == list(map(own.index, own))  # They repeat a value in the same places.
+        ]
 
     def other_request(self, request: Request, draw: random.Random) -> Continuation:
         """A request that the log sometimes leaves unmet may depend on the context, so it goes only into known ones."""
@@ -148,6 +161,11 @@ class Continuations:
                     raise Unfair("the log cannot tell which result the other call would take its argument from")
                 values[value] = options.pop()
         return values
+
+
+def _in_order(text: str, values: Iterable[str]) -> list[str]:
+    """The values as the text names them, from left to right."""
+    return [value for _, value in sorted((place, value) for value in values for place in places(text, value))]
 
 
 def _context(request: Request) -> set[str]:

@@ -14,7 +14,7 @@ from heedful.contrasts.transcript import Edits, Transcript, Turn
 from heedful.contrasts.values import with_value
 from heedful.logs.actions import read_like
 from heedful.prompts import parse_response
-from heedful.prompts.responses import is_bare, with_ids
+from heedful.prompts.responses import is_bare, restated, with_ids
 from heedful.records import Episode, Message, Prompt, Region, Response, Span, Step, ToolCall
 
 # None of these is a sentence of the probe's, so a model cannot pass its check by knowing them by heart.
@@ -118,7 +118,10 @@ class Counterfactuals:
             raise problem
 
     def _renamed(self, transcript: Transcript, draw: random.Random) -> Iterator[Counterfactual]:
-        """In a game, the task's things trade names with others throughout, which leaves every step right."""
+        """In a game, the task's things trade names with others throughout, which leaves every step right.
+
+        If a rewriter has added wordings of the task, one of them may take its place.
+        """
         arguments, names = self.miner.arguments, dict[str, str]()
         uses = arguments.uses_in(transcript)
         for use in uses:
@@ -131,9 +134,13 @@ class Counterfactuals:
             if others and use.value not in names and not arguments.is_fixed(use.value):
                 new = draw.choice(others)
                 names |= {use.value: new, new: use.value}
-        if names:
-            steps = [_with_names(step, names) for step in transcript.episode.steps]
-            yield Counterfactual("value", uses[0].slot.tool, transcript, 0, tuple(steps))
+        if not names:
+            raise Unfair("its task names nothing that could trade names with another thing")
+        steps = transcript.episode.steps
+        if wordings := self.continuations.task_wordings(transcript):
+            task = draw.choice([transcript.episode.task.text, *wordings])
+            steps = tuple(Step(step.prompt.with_task(task), restated(step.response, task)) for step in steps)
+        yield Counterfactual("value", uses[0].slot.tool, transcript, 0, tuple(_with_names(one, names) for one in steps))
 
     def _request(self, transcript: Transcript, draw: random.Random) -> Iterator[Counterfactual]:
         for request in self.continuations.requests_in(transcript)[:1]:

@@ -58,9 +58,14 @@ def prepare(
 ) -> Counterfactuals:
     writer = Counterfactuals.learned_from(episodes, config.kinds, config.seed)
     if "request" in config.kinds and (rewriter := helper_model("rewriter", config, notes, held)):
-        counts = add_wordings(writer.miner, writer.continuations, rewriter())
-        dropped = "".join(f" Dropped {count}: {reason}." for reason, count in counts.items() if reason != "kept")
-        notes.warn(f"The rewriter added {counts['kept']} wordings.{dropped}")
+        kept, dropped = add_wordings(writer.miner, writer.continuations, rewriter())
+        reasons = "".join(f" Dropped {count}: {reason}." for reason, count in dropped.items())
+        notes.warn(f"The rewriter added {kept.total()} wordings.{reasons}")
+        if kept.total() and (without := [tool for tool, count in kept.items() if not count]):
+            notes.warn(
+                f"No new wording asks for {', '.join(without)}, so a model may learn that unfamiliar words mean "
+                "another request. Try a stronger --rewriter."
+            )
     return writer
 
 

@@ -32,7 +32,7 @@ _CORRUPT = (
     "its meaning, or add an attribute that conflicts with another. Write the new instruction on one line, and nothing "
     "else."
 )
-_LIST_MARKER = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
+_LIST_MARKER = re.compile(r'^\s*(?:[-*•]|\d+[.)])\s+(?:\w+: (?="[^"]*"\s*$))?')  # Also the label in: 1. Ask: "Why?"
 _TASKS_BETWEEN_SAVES = 256
 
 
