@@ -90,6 +90,7 @@ def test_the_demo_tells_the_whole_story(cli, tiny_model, tmp_path):
     assert " ".join(out.split()).count("no tool schemas") == 1
     assert "plain, counterfactual, tpnll: The log has tool calls" in out
     assert re.findall("Next, (.*):", out) == ["check your own agent"]
+    assert re.findall("Next, (.*?)<", (tmp_path / "report.html").read_text()) == ["check your own agent"]
     assert {"request_habit/plain", "request_habit/counterfactual"} <= summary(tmp_path)["metrics"].keys()
 
 

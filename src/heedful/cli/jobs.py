@@ -40,8 +40,7 @@ def demo(config: DemoConfig) -> None:
     from heedful import report, runs
     from heedful.jobs import demo as job
 
-    command = "heedful probe --model MODEL --log LOG --probes contrast --out runs/check --check"
-    report.print_summary(job.demo(config), then=("check your own agent", command))
+    report.print_summary(job.demo(config), then=job.NEXT_STEP)
     say(f"Report: {config.out / runs.REPORT}")
 
 

@@ -9,6 +9,7 @@ from heedful.jobs.demos import desk, rooms
 from heedful.jobs.output import Notes, Result, claimed, finish
 
 _STORIES = {"desk": desk, "alfworld": rooms}
+NEXT_STEP = "check your own agent", "heedful probe --model MODEL --log LOG --probes contrast --out runs/check --check"
 
 
 def demo(config: DemoConfig) -> list[runs.Run]:
@@ -26,7 +27,7 @@ def demo(config: DemoConfig) -> list[runs.Run]:
             ]
             finish(config.out, records, Notes())
         parts = parts_of(config.out)
-        report.write_report(parts, config.out / runs.REPORT)
+        report.write_report(parts, config.out / runs.REPORT, then=NEXT_STEP)
     return parts
 
 

@@ -19,9 +19,12 @@ from heedful.runs import Run
 from heedful.stats.metric import counted
 
 
-def write_report(runs: Sequence[Run], path: str | Path) -> None:
-    """Write the page for one run, or for a comparison of each later run with the first."""
-    write_page(gather(runs), Path(path))
+def write_report(runs: Sequence[Run], path: str | Path, *, then: tuple[str, str] | None = None) -> None:
+    """Write the page for one run, or for a comparison of each later run with the first.
+
+    `then` is advice and its command, to show in place of what the last run calls for.
+    """
+    write_page(gather(runs), Path(path), then)
 
 
 def render(template: str, **values: object) -> str:
@@ -43,7 +46,7 @@ def render(template: str, **values: object) -> str:
     return environment.get_template(template).render(values)
 
 
-def write_page(subjects: list[Subject], path: Path) -> None:
+def write_page(subjects: list[Subject], path: Path, then: tuple[str, str] | None = None) -> None:
     from markupsafe import Markup
 
     from heedful.report import figures
@@ -58,7 +61,7 @@ def write_page(subjects: list[Subject], path: Path) -> None:
         findings=findings(subjects, comparisons),
         caveats=merged_caveats(subjects),
         decision=None if comparisons else decide(subjects[0]),
-        next_step=next_step(subjects[-1]),
+        next_step=then or next_step(subjects[-1]),
         failing=failing,
         filters=browser.filters(failing),
         script=Markup(script),
