@@ -24,7 +24,7 @@ from heedful.records import Episode, Record
 from heedful.seeds import rng
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GAMES, REPLAYED, MOST_STEPS = 120, 48, 20
+GAMES, SEARCHED, REPLAYED, MOST_STEPS = 120, 400, 48, 20
 SOURCES = ("teacher", "demonstrations")
 TRAINING = {"precision": "fp32", "batch_size": 4, "freeze_embeddings": True, "gradient_checkpointing": False}
 FIRST, FURTHER = {"epochs": 1, "lr": 3e-4, "warmup": 0.05}, {"epochs": 3, "lr": 1e-4, "warmup": 0.1}
@@ -62,9 +62,17 @@ class Experiment:
         return self.collected("usual", "alfworld", episodes=GAMES)
 
     def untaught(self) -> Path:
+        """Whole games teach the routine but not yet the search, so a second round has mostly steps of searching."""
         self.usual()
-        log, out = self.out / "usual.jsonl", self.out / "untaught"
-        return heedful.train_sft(self.start, log=log, **TRAINING, **FIRST, seed=self.seed, out=out).folder
+        training = {**TRAINING, **FIRST, "seed": self.seed}
+        routine = heedful.train_sft(self.start, log=self.out / "usual.jsonl", **training, out=self.out / "routine")
+        draw, episodes = rng(self.seed, "search"), []
+        for game in self.collected("more", "alfworld", episodes=SEARCHED):
+            found = next(at for at, step in enumerate(game.steps) if step.response.action.startswith("take"))
+            steps = tuple(step for at, step in enumerate(game.steps) if 0 < at <= found or draw.random() < 0.1)
+            episodes.append(replace(game, steps=steps))
+        write_episodes(log := self.out / "search.jsonl", episodes)
+        return heedful.train_sft(routine.folder, log=log, **training, out=self.out / "untaught").folder
 
     def demonstrations(self, steps: int) -> Iterator[Episode]:
         for episode in self.collected("cool", "benchmarks.teacher:CoolGames", split="valid_seen"):
