@@ -102,6 +102,9 @@ def test_the_expert_teaches_cool_and_the_run_is_no_longer_held_out(tiny_model, t
     assert len(samples) == 5
     assert any(sample.step.response.action.startswith("cool ") for sample in samples)
     assert not any("heat" in sample.step.prompt.text + sample.step.response.text for sample in samples)
+    whole = taught_samples(episodes, "compact", config(**teaching | {"teacher_steps": 99}), Notes(), ExitStack())
+    last = {sample.episode: sample.step.response.action.split() for sample in whole}
+    assert sorted((words[0], words[1], words[4]) for words in last.values()) == sorted(("move", *to) for to in goals)
 
     trained = heedful.train_sft(tiny_model, log=tmp_path / "log.jsonl", epochs=1, **teaching, out=tmp_path / "run")
     assert "has seen those tasks" in trained.report.read_text()

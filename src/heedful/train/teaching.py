@@ -19,14 +19,16 @@ from heedful.records import Episode, Prompt, Step, Task, normalise
 from heedful.seeds import rng, shuffled
 from heedful.train.samples import Sample
 
-_ANSWERS_IN_A_GAME = 3
 _SPLITS = ("ood", "train")
 
 
 def taught_by_expert(
     env: Env, template: Template, episodes: Sequence[Episode], tasks: Sequence[Task], count: int, seed: int
 ) -> list[Sample]:
-    """Each logged game is played again under the nearest listed task that could be set in it."""
+    """Each logged game is played again under the nearest listed task that could be set in it.
+
+    It is played to its end: a model that is shown only the first new steps falls back on its habit after them.
+    """
     listed = {normalise(task.text) for task in tasks}
 
     def answers() -> Iterator[Sample]:
@@ -40,9 +42,7 @@ def taught_by_expert(
                     task = rng(seed, "teach", episode.id).choice(
                         [t for t in options if changes[t] == min(changes.values())]
                     )
-                    for number, step in islice(
-                        _from_the_parting(game, task, template, env.max_steps), _ANSWERS_IN_A_GAME
-                    ):
+                    for number, step in _from_the_parting(game, task, template, env.max_steps):
                         yield Sample(f"{episode.id} (taught)", number, task, step)
 
     if not (samples := list(islice(answers(), count))):
