@@ -114,6 +114,20 @@ def test_the_expert_teaches_cool_and_the_run_is_no_longer_held_out(tiny_model, t
     assert ("not held-out" in played.report.read_text(), played.run.records[0].details["split"]) == (True, "ood-taught")
 
 
+def test_the_expert_begins_with_the_games_in_which_only_the_verb_changes(tmp_path):
+    rooms = {"env_option": {"verbs": "heat"}, "template": "compact"}
+    heedful.collect("alfworld", **rooms, episodes=12, out=tmp_path / "log.jsonl")
+    episodes = list(heedful.read_episodes(tmp_path / "log.jsonl"))
+    for episode in episodes[:3]:
+        thing, place = episode.task.facets["object"], episode.task.facets["destination"]
+        (tmp_path / "tasks.txt").write_text(f"cool some {thing} and put it in {place}.\n")
+        settings = config(env="alfworld", **rooms, teacher="expert", teacher_tasks=tmp_path / "tasks.txt")
+        samples = taught_samples(episodes, "compact", settings, Notes(), ExitStack())
+        actions = [sample.step.response.action for sample in samples]
+        assert any(action.startswith(f"cool {thing} ") for action in actions[:2])
+        assert len({sample.episode for sample in samples}) > 1
+
+
 def test_a_model_teaches_a_new_request_with_each_chats_own_id(tmp_path):
     (tmp_path / "tasks.txt").write_text("Please gift-wrap order W0001.\nSing for order W0002.\n")
 

@@ -27,23 +27,34 @@ def taught_by_expert(
 ) -> list[Sample]:
     """Each logged game is played again under the nearest listed task that could be set in it.
 
-    It is played to its end: a model that is shown only the first new steps falls back on its habit after them.
+    It is played to its end: a model that is shown only the first new steps falls back on its habit after them. Games
+    whose task changes in one facet come first, or a search for another object could use up all the steps.
     """
     listed = {normalise(task.text) for task in tasks}
 
+    def played(game: Game, episode: Episode, task: Task) -> Iterator[Sample]:
+        for number, step in _from_the_parting(game, task, template, env.max_steps):
+            yield Sample(f"{episode.id} (taught)", number, task, step)
+
     def answers() -> Iterator[Sample]:
+        further: list[tuple[Episode, Task]] = []
         for episode in shuffled((one for one in episodes if one.task.id), rng(seed, "teach")):
             with closing(env.start(episode.task.id)) as game:
                 known = (task for split in _SPLITS for task in game.alternatives(split) or env.pool(split))
                 options = [task for task in known if normalise(task.text) in listed]
+                if not options:
+                    continue
                 # Of those that change least, any wording will do.
                 changes = {task: sum(game.task.facets.get(k) != v for k, v in task.facets.items()) for task in options}
-                if options:
-                    task = rng(seed, "teach", episode.id).choice(
-                        [t for t in options if changes[t] == min(changes.values())]
-                    )
-                    for number, step in _from_the_parting(game, task, template, env.max_steps):
-                        yield Sample(f"{episode.id} (taught)", number, task, step)
+                fewest = min(changes.values())
+                task = rng(seed, "teach", episode.id).choice([one for one in options if changes[one] == fewest])
+                if fewest > 1:
+                    further.append((episode, task))
+                else:
+                    yield from played(game, episode, task)
+        for episode, task in further:
+            with closing(env.start(episode.task.id)) as game:
+                yield from played(game, episode, task)
 
     if not (samples := list(islice(answers(), count))):
         raise HeedfulError(
