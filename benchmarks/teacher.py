@@ -1,6 +1,6 @@
 """How many steps teach ALFWorld's cool games: a teacher's answers to edited steps, beside ordinary demonstrations.
 
-    python -m benchmarks.teacher DATA OUT [--seed 0] [--steps 6 24] [--sources teacher demonstrations]
+    python -m benchmarks.teacher DATA OUT [--seed 0] [--steps 6 12 24] [--sources teacher demonstrations]
 
 One model learns heat and clean. Each arm trains it further on that many cool steps, mixed with the same few steps of
 its log, and plays the cool games of the unseen rooms. The teacher is the expert, in the logged games. The
@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, nargs="*", default=[6, 24])
+    parser.add_argument("--steps", type=int, nargs="*", default=[6, 12, 24])
     parser.add_argument("--sources", nargs="*", choices=SOURCES, default=SOURCES)
     given = parser.parse_args()
     experiment = Experiment(given.data, given.out / f"seed{given.seed}", given.seed, given.model)
