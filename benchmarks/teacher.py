@@ -107,7 +107,8 @@ class Experiment:
 
         def did(game: Record, done: str) -> int:
             thing = game.episode.split("-")[1].lower()  # As in pick_cool_then_place_in_recep-Tomato-None-Microwave-10.
-            return int(any(f"You {done} the {thing} " in step["observation"] for step in game.details["transcript"]))
+            seen = any(f"You {done} the {thing} " in step["observation"] for step in game.details["transcript"])
+            return int(seen or game.values["success"])  # A treatment can win the game, and so go unobserved.
 
         return {
             "seed": self.seed,
