@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import shutil
 import statistics
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import tomli_w
+from scipy.stats import binomtest
 
 from heedful.errors import HeedfulError
 from heedful.records import Record
@@ -128,6 +130,24 @@ def test_the_published_repairs_are_those_of_the_committed_records(tmp_path):
             for row, (_, solved), (_, swapped) in zip(success.rows, success.lines, swaps.lines, strict=True)
         ]
     assert re.findall(r"^\| \w+@.*", page, re.MULTILINE) == list(dict.fromkeys(expected))
+
+
+def test_the_published_teaching_is_that_of_the_committed_records():
+    def won(row):
+        wins = binomtest(sum(row["won"]), len(row["won"]))
+        low, high = (round(100 * end) for end in wins.proportion_ci(method="wilson"))
+        return f"{wins.statistic:.0%} ({low} to {high})"
+
+    root, expected = Path(__file__).parents[2], []
+    seeds = [map(json.loads, path.read_text().splitlines()) for path in sorted(root.glob("studies/records/teacher/*"))]
+    for rows in zip(*seeds, strict=True):
+        if rows[0]["games"] == "cool":
+            cooled, took = (sum(sum(row[key]) for row in rows) for key in ("treated", "took"))
+            cells = [rows[0]["source"].capitalize(), str(rows[0]["steps"]), *map(won, rows), f"{cooled} of {took}"]
+            expected.append(f"| {' | '.join(cells)} |")
+    page = (root / "docs/results.md").read_text(encoding="utf-8")
+    assert expected
+    assert re.findall(r"^\| (?:None|Teacher|Demonstrations) \|.*", page, re.MULTILINE) == expected
 
 
 def as_published(texts):
