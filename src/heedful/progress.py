@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 30
 _LABEL = "HEEDFUL_OUTPUT_LABEL"  # In the environment, so that the ranks which this process starts have it too.
+_EXPECTED: ContextVar[tuple[str, ...]] = ContextVar("expected", default=())
 
 
 @cache
@@ -45,10 +47,22 @@ def say(line: str) -> None:
 
 def notice(message: str) -> None:
     """Print a warning or a status line to standard error. Under torchrun, only the first rank does."""
+    if message.endswith(_EXPECTED.get()):
+        return
     if label := os.environ.get(_LABEL):
         message = f"{label}: {message.lstrip()}"
     if _is_first_rank():  # While a bar is shown, rich catches standard error and prints the line above it.
         print(f"{printable(message)}\n", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def expecting(warning: str) -> Iterator[None]:
+    """Leave out the notices that end in `warning`, for a caller that causes it on purpose."""
+    token = _EXPECTED.set((*_EXPECTED.get(), warning))
+    try:
+        yield
+    finally:
+        _EXPECTED.reset(token)
 
 
 @contextmanager

@@ -88,6 +88,8 @@ def test_the_demo_tells_the_whole_story(cli, tiny_model, tmp_path):
     assert status == 0
     assert err.index("gives away 6 of 6") < err.index("Outcome: inconclusive") < err.index("3. Repair")
     assert " ".join(out.split()).count("no tool schemas") == 1
+    assert (err.count("no tool schemas"), err.count("--tools")) == (1, 0)
+    assert "Add --tools" in cli("audit", "--log", tmp_path / "episodes.jsonl")[2]
     assert "plain, counterfactual, tpnll: The log has tool calls" in out
     assert re.findall("Next, (.*):", out) == ["check your own agent"]
     assert re.findall("Next, (.*?)<", (tmp_path / "report.html").read_text()) == ["check your own agent"]

@@ -24,6 +24,7 @@ from heedful.logs.tools import read_tool_file
 from heedful.progress import notice
 from heedful.records import Episode, Step
 
+NO_SCHEMAS = "an episode has tool calls and no tool schemas, so a model is offered none. Add --tools."
 _NO_OPTIONS = LogOptions()
 _RECORDS_TO_RECOGNISE = 8
 _HEADER_NAMES = ("messages", "conversations", "prompt", "instruction", "input", "role")
@@ -177,10 +178,7 @@ def _with_tools(episode: Episode, tools: str, source: str, notes: LogNotes) -> E
     if any(step.prompt.tools for step in episode.steps):
         return episode
     if not tools:
-        calls = any(step.response.tool_calls for step in episode.steps)
-        notes.add(
-            source, "an episode has tool calls and no tool schemas, so a model is offered none. Add --tools.", calls
-        )
+        notes.add(source, NO_SCHEMAS, any(step.response.tool_calls for step in episode.steps))
         return episode
     return replace(episode, steps=tuple(Step(replace(s.prompt, tools=tools), s.response) for s in episode.steps))
 

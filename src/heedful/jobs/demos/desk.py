@@ -8,7 +8,8 @@ from heedful.jobs.configs import AuditConfig, CollectConfig, DemoConfig, EvalCon
 from heedful.jobs.evaluate import evaluate
 from heedful.jobs.output import Result
 from heedful.jobs.probe import probe
-from heedful.progress import notice
+from heedful.logs.reader import NO_SCHEMAS
+from heedful.progress import expecting, notice
 from heedful.report.glossary import describe
 
 METHODS = ("plain", "counterfactual", "tpnll")
@@ -20,6 +21,7 @@ _TRAINING = {"epochs": 1, "lr": 3e-4, "warmup": 0.05, "batch_size": 4, "freeze_e
 _EPISODES, _FRESH_EPISODES, _CONTRASTS, _UNUSUAL = 192, 240, 48, 24
 
 
+@expecting(NO_SCHEMAS)
 def run(config: DemoConfig) -> None:
     log, fresh = config.out / "episodes.jsonl", config.out / "fresh.jsonl"
     for path, split, count in ((log, "train", config.episodes or _EPISODES), (fresh, "id", _FRESH_EPISODES)):
@@ -27,6 +29,7 @@ def run(config: DemoConfig) -> None:
             collect(
                 CollectConfig.checked({**_DESK, "split": split, "episodes": count, "seed": config.seed, "out": path})
             )
+    notice("To keep the prompts short, these chats offer no tool schemas.")
     notice("\n1. Audit. In this log, an order's status always goes with the same request.")
     notice(audit.described(audit.audit(AuditConfig.checked({"log": log}))))
 
