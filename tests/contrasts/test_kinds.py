@@ -281,6 +281,22 @@ def test_nobodys_details_change_conversation():
         (tool("diff"), "read"),
         (tool("pwd_reset"), "write"),
         (tool("display_set_brightness"), "write"),
+        *[
+            (tool(name), "write")
+            for name in ("status_update", "status_change", "list_add", "list_item_remove", "view_create", "post_status")
+        ],
+        *[(tool(name), "write") for name in ("order_update_status", "change_order_status", "toggle_status")],
+        *[
+            (tool(name), "read")
+            for name in (
+                "list_merge_requests",
+                "get_update_status",
+                "check_for_update",
+                "status_get",
+                "status_of_order",
+            )
+        ],
+        (tool("list_update_history", "Lists the past updates of an order"), "read"),
         (tool("check_in"), "write"),
         (tool("frobnicate"), "write"),
         (tool("911"), "write"),

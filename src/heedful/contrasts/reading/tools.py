@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, Literal
 
 from heedful.contrasts.reading.text import name_words, sentences
@@ -42,6 +42,12 @@ _WRITE_VERBS = _set(
     "switch transfer turn unlock update upload write"
 )
 _ALSO_NOUNS = _set("order return refund book transfer exchange post call schedule commit charge purchase change run")
+_READ_NOUNS = _set("search list lookup check read query view count estimate track preview status info")
+# These are verbs even after a noun, unlike the `merge` of `list_merge_requests`.
+_CHANGES = _set(
+    "activate add alter append approve assign cancel clear create deactivate delete disable edit enable increment "
+    "insert modify patch put remove rename replace reset save send set submit toggle unlock update write"
+)
 _ROUTER_NAMES = _set("action operation op mode command method intent verb")
 _SHELL_ARGUMENTS = _set("command commands cmd code script keystrokes")
 _HANDOFF = re.compile(r"human|supervisor|escalate to|hand ?(?:off|over)|live agent|operator|representative")
@@ -199,19 +205,41 @@ class Tools:
         if _HANDOFF.search(" ".join(parts)):
             return "handoff"
         opening = self.job(None, name).lower().split() or [name]
-        verbs = [part for part in parts if part in _READ_VERBS | _WRITE_VERBS]
-        # `order_status` and `get_order` read, but `check_in`, `find_and_replace` and `GetRide` ("Call a taxi") do not.
-        acts = any(verb in _WRITE_VERBS - _ALSO_NOUNS for verb in verbs[:1]) or not {"and", "or"}.isdisjoint(parts)
-        acts |= parts[:2] in (["check", "in"], ["check", "out"]) or (opening != parts and opening[0] in _WRITE_VERBS)
-        acts |= any(one == "and" and other in _WRITE_VERBS - _ALSO_NOUNS for one, other in pairwise(opening))
-        says_read = (verbs[:1] and verbs[0] in _READ_VERBS) or parts[-1:] in (
-            ["status"],
-            ["info"],
-            ["search"],
-            ["lookup"],
+        only_reads = name in _READ_COMMANDS or _sounds_like_a_read(parts, opening)
+        return (
+            "read" if only_reads and not _sounds_like_a_write(parts, opening) and name not in self.shells else "write"
         )
-        says_read = says_read or name in _READ_COMMANDS or (not verbs and opening[0] in _READ_VERBS)
-        return "read" if says_read and not acts and name not in self.shells else "write"
+
+
+def _sounds_like_a_read(name: list[str], job: list[str]) -> bool:
+    """`get_order`, `order_status` and `status_of_order` do, but `status_change` does not. Both are lists of words."""
+    verbs = [word for word in name if word in (_READ_VERBS | _WRITE_VERBS) - {"status", "info"}]
+    last_words = {*name[-1:], *_before_preposition(name)[-1:]}
+    return (verbs or job)[0] in _READ_VERBS - {"status", "info"} or bool(
+        last_words & {"status", "info", "search", "lookup"}
+    )
+
+
+def _sounds_like_a_write(name: list[str], job: list[str]) -> bool:
+    """`check_in`, `find_and_replace`, `list_add`, `change_status` and `GetRide` ("Call a taxi") all do."""
+    verbs = [word for word in name if word in _READ_VERBS | _WRITE_VERBS]
+    past_nouns = [word for word in _before_preposition(name) if word in (_READ_VERBS - _READ_NOUNS) | _CHANGES]
+    described_as = job[0] if job != name else ""
+    return (
+        described_as in _WRITE_VERBS
+        or any(one == "and" and other in _WRITE_VERBS - _ALSO_NOUNS for one, other in pairwise(job))
+        or any(verb in _WRITE_VERBS - _ALSO_NOUNS for verb in verbs[:1])
+        or not {"and", "or"}.isdisjoint(name)
+        or name[:2] in (["check", "in"], ["check", "out"])
+        or (
+            described_as not in _READ_VERBS - {"status", "info"}
+            and (not _CHANGES.isdisjoint(past_nouns[:1]) or name[:1] in (["change"], ["post"]))
+        )
+    )
+
+
+def _before_preposition(words: list[str]) -> list[str]:
+    return list(takewhile(lambda word: word not in ("by", "for", "of"), words))
 
 
 def is_login(action: str) -> bool:
