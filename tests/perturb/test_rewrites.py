@@ -18,6 +18,11 @@ def test_the_papers_examples():
     assert add_conflict("find loose fit jeans", random.Random(0)) == "find loose and slim fit jeans"
 
 
+def test_a_living_room_is_not_given_an_opposite():
+    assert add_conflict("find a living room rug in white wool", random.Random(0)).endswith("white and black wool")
+    assert "dead" not in add_conflict("find a living room rug", random.Random(0))
+
+
 @given(st.text(min_size=3))
 def test_a_corruption_is_never_the_task_itself(text):
     assert "" != drop_words(text) != text != add_conflict(text, random.Random(0))

@@ -42,7 +42,7 @@ def add_conflict(text: str, draw: random.Random) -> str:
     """Ask for an attribute together with its opposite: "loose fit" becomes "loose and slim fit"."""
     for pair in _OPPOSITES:
         for word, opposite in (pair, pair[::-1]):
-            if found := re.search(rf"(?<=\s){word}(?=\s+\w)", text, re.I):
+            if found := re.search(rf"(?<=\s){word}(?=\s+(?!room\b)\w)", text, re.I):
                 return f"{text[: found.end()]} and {opposite}{text[found.end() :]}"
     word, opposite = draw.choice(_OPPOSITES[:6])
     return f"{text.rstrip().removesuffix('.')}, but it must be both {word} and {opposite}."
