@@ -70,6 +70,8 @@ class _ConnectionSettings(TypedDict, total=False):
     """An HTTP header, as 'Name: value', or 'Name: $VARIABLE' to read the environment. May be repeated."""
     concurrency: int
     """The most requests in flight. An agent that is a function is called from several threads only if this is given."""
+    request_timeout: float
+    """Seconds to wait for an endpoint's reply before asking again. Raise it for a slow server, such as one on a CPU."""
 
 
 class _EndpointSettings(_ConnectionSettings, total=False):
@@ -203,6 +205,8 @@ class _JudgeSettings(_ConnectionSettings, _LoadSettings, _CacheSettings, total=F
 class _ProbeSettings(_PlaySettings, total=False):
     limit: int | None
     """Samples for each probe. Default: 300; 200 swaps; and as many contrasts of each kind as a verdict needs."""
+    expert_episodes: int | None
+    """With an environment, how many of the expert's episodes the samples come from. Default: half of --limit."""
     swap_split: str
     """With an environment, the split whose task types are swapped in."""
     swap_tasks: str | PathLike[str] | None

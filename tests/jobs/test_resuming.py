@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,21 @@ def test_an_agent_in_python_is_interrupted_and_is_asked_nothing_twice(tmp_path, 
     limit = None
     assert heedful.probe(agent, **settings).run.notes["usage"]["cached_replies"] == 10
     assert len(asked) == len(set(asked)) == 24
+
+
+def test_a_request_is_sent_again_after_the_chosen_timeout(cli, tmp_path):
+    release = threading.Event()
+
+    def stalls_once(body):
+        if len(server.requests) == 1:
+            release.wait(30)
+        return doors_agent(prompt_text(body))
+
+    with serve(stalls_once) as server:
+        command = ["probe", "--model", "m", "--base-url", server.url, "--env", DOORS, "--probes", "swap", "--limit", 1]
+        assert cli(*command, "--concurrency", 1, "--request-timeout", 0.5, "--out", tmp_path)[0] == 0
+        release.set()
+    assert server.bodies[0] == server.bodies[1]
 
 
 def test_samples_lost_to_an_outage_pass_no_check_and_are_asked_for_again(cli, tmp_path):

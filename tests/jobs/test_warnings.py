@@ -24,6 +24,8 @@ LOG = {"log": "log.jsonl"}
         (LOG | {"base_url": URL, "judge": "local", "precision": "bf16"}, {"max_length": 99, "judge_key_env": "K"}),
         (LOG | {"judge": "j", "judge_base_url": URL, "judge_key_env": "K", "concurrency": 2}, {"api_key_env": "K"}),
         (LOG | {"task_field": "a"}, {"data": "d", "template": "compact", "split": "id", "swap_split": "id"}),
+        (LOG | {"limit": 3}, {"expert_episodes": 3, "request_timeout": 5}),
+        ({"env": "e", "expert_episodes": 3, "base_url": URL, "request_timeout": 5}, {"task_field": "a"}),
         (LOG | {"probes": "contrast", "rewriter": "r"}, {"judge": "j", "clarify": False, "swap_tasks": "t"}),
         (LOG | {"probes": "contrast", "kinds": "value"}, {"paraphrases": "llm", "embedder": "e"}),
         (LOG | {"probes": "attention", "limit": 3}, {"max_tokens": 3, "edits": "e", "labels": "l"}),

@@ -227,3 +227,10 @@ def test_swaps_on_alfworld_are_decisive_and_held_out(tmp_path, reads_its_task, c
     assert values(result, "consistency accuracy swapped_accuracy") == [consistency, 1, swapped_accuracy]
     assert {record.group for record in result.run.records} == {"verb", "object", "destination"}
     assert {record.details["verified_by"] for record in result.run.records} == {"expert"}
+
+
+@pytest.mark.parametrize(("settings", "episodes"), [({}, 10), ({"expert_episodes": 20}, 20)])
+def test_the_samples_come_from_as_many_episodes_as_were_asked_for(tmp_path, settings, episodes):
+    agent = Scripted(lambda text: "<action>look</action>")
+    result = heedful.probe(agent, env="alfworld", probes="corruption", limit=20, out=tmp_path, **settings)
+    assert (len(result.run.records), len({record.episode for record in result.run.records})) == (20, episodes)

@@ -168,7 +168,8 @@ def _endpoint(
     body: dict[str, object],
 ) -> Model:
     """The model at `url`. Without a URL, `name` must be of the form provider/model."""
-    options: dict[str, Any] = {"concurrency": config.concurrency, "cache": _cache_file(config), "extra_body": body}
+    options: dict[str, Any] = {"concurrency": config.concurrency, "timeout": config.request_timeout}
+    options |= {"cache": _cache_file(config), "extra_body": body}
     if config.header and _server_of(name, url) == _server_for_headers(config):
         options["headers"] = config.header
     if not url:

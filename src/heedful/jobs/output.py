@@ -27,6 +27,7 @@ FREE = (
     "rewriter_key_env",
     "teacher_key_env",
     "concurrency",
+    "request_timeout",
     "reply_cache",
     "device",
     "token_budget",

@@ -130,7 +130,7 @@ def run_probes(
 def dataset_from_env(
     env: Env, template: Template, config: ProbingSettings, probes: Sequence[str], notes: Notes, stack: ExitStack
 ) -> ProbeDataset:
-    episodes = max(_FEWEST_EPISODES, (config.limit or SAMPLES) // 2)
+    episodes = config.expert_episodes or max(_FEWEST_EPISODES, (config.limit or SAMPLES) // 2)
     task_ids = sample_task_ids(env, env.expert_task_ids(config.split), config.seed)[:episodes]
     swap_split = config.swap_split if {"swap", "knowledge"} & set(probes) else None
     pool = from_expert(env, template, task_ids, swap_split, config.seed)

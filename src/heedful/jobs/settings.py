@@ -94,6 +94,8 @@ class ConnectionSettings(Settings):
     """An HTTP header, as 'Name: value', or 'Name: $VARIABLE' to read the environment. May be repeated."""
     concurrency: int = Field(default=8, ge=1)
     """The most requests in flight. An agent that is a function is called from several threads only if this is given."""
+    request_timeout: float = Field(default=600.0, gt=0, le=86_400)
+    """Seconds to wait for an endpoint's reply before asking again. Raise it for a slow server, such as one on a CPU."""
 
 
 class EndpointSettings(ConnectionSettings):

@@ -104,7 +104,7 @@ def _training_parts(config: SftConfig | GrpoConfig) -> _Parts:
 def _add_probes(parts: _Parts, config: ProbeConfig | SftConfig | GrpoConfig) -> None:
     of_probes = [*ProbeSettings.model_fields, "split", "max_tokens", "judge", "rewriter"]
     parts.add(of_probes, config.probes, "without --probes")
-    parts.rule_out(["split", "swap_split"], not config.env, "without --env")
+    parts.rule_out(["split", "swap_split", "expert_episodes"], not config.env, "without --env")
     of_log = {*PlaySettings.model_fields, "swap_tasks", "rewriter"} - {"limit"}
     parts.rule_out(of_log, config.env, "on probes of --env")
     if all(PROBES[name].settings is not None for name in config.probes):  # A probe that lists none may read any.
@@ -128,7 +128,7 @@ def _add_helper_models(parts: _Parts, *, teacher_is_expert: bool = False) -> Non
         parts.rule_out([f"{role}_key_env"], not remote, f"without --{role}-base-url")
         parts.add(groups.CacheSettings.model_fields, is_model, "without a judge, a rewriter or a teacher")
         parts.add(groups.HELPER_LOAD_SETTINGS, is_model and not remote)
-        parts.add(["header", "concurrency"], remote, "where no model is at an endpoint")
+        parts.add(["header", "concurrency", "request_timeout"], remote, "where no model is at an endpoint")
         shares_key = remote and not getattr(config, f"{role}_key_env")
         parts.add(["api_key_env"], shares_key, "unless a model at an endpoint has no key of its own")
 

@@ -11,6 +11,8 @@ from heedful.settings import Name
 class ProbeSettings(PlaySettings):
     limit: int | None = Field(default=None, ge=1)
     """Samples for each probe. Default: 300; 200 swaps; and as many contrasts of each kind as a verdict needs."""
+    expert_episodes: int | None = Field(default=None, ge=1)
+    """With an environment, how many of the expert's episodes the samples come from. Default: half of --limit."""
     swap_split: str = "ood"
     """With an environment, the split whose task types are swapped in."""
     swap_tasks: Path | None = None

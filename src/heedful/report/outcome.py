@@ -24,7 +24,16 @@ _ADVICE = {
     "max_requests": "allow more requests",
     "probes": "run the contrast probe",
 }
-_OF_THE_AGENT = ("model", "base_url", "api_key_env", "header", "extra_body", "max_tokens", "concurrency")
+_OF_THE_AGENT = (
+    "model",
+    "base_url",
+    "api_key_env",
+    "header",
+    "extra_body",
+    "max_tokens",
+    "concurrency",
+    "request_timeout",
+)
 _WHEN_MAKING = ("log", "edits", "rewriter", "tools")
 _OTHER_LOGS = {
     "LARGER_LOG": "use a log with more tasks",
