@@ -68,6 +68,22 @@ def test_the_first_method_stays_the_baseline_while_its_first_seed_is_unfinished(
     assert success.rows[1].readings[1].estimate.value == 1 / 4
 
 
+def test_grpo_is_compared_with_its_start_as_well_as_with_the_first_grpo_method(tmp_path):
+    solved, after = {"sft": "1000", "plain": "1110", "swapped": "1100"}, {"algorithm": "grpo", "start": "sft"}
+    values = {"models": ["m"], "envs": {"desk": {}}, "methods": {"sft": {}, "plain": after, "swapped": after}}
+    (path := tmp_path / "study.toml").write_text(tomli_w.dumps(values))
+    for cell in (grid := read_grid(path)).cells:
+        games = enumerate(map(float, solved[cell.name]))
+        records = [Record("episode", str(game), {"success": won}, details={"split": "id"}) for game, won in games]
+        write_cell(CellResult(cell, records, {}), tmp_path / "records")
+    _, grpo = rebuild(grid, tmp_path).tables
+    assert grpo.headings == ["Method", "Success, id", "Δ", "Δ from start"]
+    assert [[one.estimate.value for one in row.readings] for row in grpo.rows] == [
+        [0.75, None, 0.5],
+        [0.5, -0.25, 0.25],
+    ]
+
+
 def test_a_name_stays_text_in_every_format(grid, tmp_path):
     rebuild(grid, tmp_path)
     read = {path.name: path.read_text() for path in (tmp_path / "out").glob("*.*")}
@@ -149,7 +165,8 @@ def test_the_published_teaching_is_that_of_the_committed_records():
 
 
 def as_published(texts):
-    return "|".join(f" {value} ({re.sub(r'%?, n = .*', '', interval)}) " if value else " " for value, interval in texts)
+    cells = (f"{value} ({re.sub(r'%?, n = .*', '', interval)})" if interval else value for value, interval in texts)
+    return "|".join(f" {cell} " if cell else " " for cell in cells)
 
 
 @pytest.mark.parametrize("width", [50, 80, 200])

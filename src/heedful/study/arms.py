@@ -42,10 +42,6 @@ class Arm:
     def reading(self, metric: str, group: str = "") -> PooledEstimate:
         return _estimate_over_seeds(self._samples(metric, group))
 
-    def failed_episodes(self, split: str) -> PooledEstimate:
-        """The share of episodes that ended in an error. They are left out of the success rate."""
-        return self.reading(f"episode_error/{split}")
-
     def share(self, probe: str, problem: str) -> PooledEstimate:
         """The share of a probe's samples that are `failed` or `unverified`, over the seeds that stored these counts."""
         counts = [own for one in self.measured if (own := one.notes.get("counts", {}).get(probe))]

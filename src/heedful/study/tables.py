@@ -1,7 +1,7 @@
 """The paper's Tables 1 to 4, and one for the swap probe, as numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from heedful.envs.registry import find_env
@@ -79,7 +79,8 @@ class Table:
 HOW_TO_READ = (
     "A value pools the seeds, and ± is the standard deviation over them. Ranges are 95% intervals for these trained "
     "models, clustered by episode. Δ is in points, paired by case and seed, against the first method of the same "
-    "algorithm, or, for a method that does not train, against its start."
+    "algorithm, or, for a method that does not train, against its start. Δ from start is against the model that GRPO "
+    "began with."
 )
 
 
@@ -94,13 +95,23 @@ def tables_of(arms: list[Arm]) -> list[Table]:
     sweep = [arm for arm in arms if arm.cell.swept or arm.cell.name == "tpnll"] if len(main) < len(arms) else []
     sweep.sort(key=lambda arm: (arm.cell.env, arm.cell.model, arm.cell.floor_weight or 0))
     corruption = [_value("Inquiry", "inquiry"), _value("Hit", "hit"), _value("Inquiry, clean task", "clean_inquiry")]
-    corruption.append(_problems("corruption", "failed"))
+    corruption += [_value("Right, clean task", "corruption_accuracy"), _problems("corruption", "failed")]
+    corruption += [_value("Judged an attempt", "reconstruction"), _value("Judge agrees", "judge_agreement")]
+    corruption += [_counted("Unreadable", "corruption_unparsable"), _counted("Not judged", "judge_invalid")]
+    after_grpo = [
+        column
+        for split in splits
+        for column in (*_with_change(f"Success, {split}", f"success/{split}"), _gain(f"success/{split}", arms))
+    ]
+    after_grpo += map(_failed_episodes, splits)
     swaps = [
         _value("Right, own task", "accuracy"),
         _value("Kept its action", "consistency"),
         *_with_change("Right, swapped", "swapped_accuracy"),
         *(_value(f"Right, {facet} swapped", "swapped_accuracy", facet) for facet in facets),
         Column("Right where the baseline is not", "swapped_accuracy", _right_where_baseline_failed),
+        _value("Knows, if asked", "knowledge"),
+        _value("Knows, where it acted wrongly", "knowledge_when_wrong"),
         _problems("swap", "unverified"),
         _problems("swap", "failed"),
     ]
@@ -108,7 +119,7 @@ def tables_of(arms: list[Arm]) -> list[Table]:
         ("Corrupted tasks", "Whether the model asks, or acts as under the clean task.", corruption, main),
         ("Supervised training", "Solved episodes.", success, [arm for arm in main if arm.algorithm != "grpo"]),
         ("The weight of the floor", "Solved episodes for each λ.", success, sweep),
-        ("GRPO", "Solved episodes.", success, [arm for arm in main if arm.algorithm == "grpo"]),
+        ("GRPO", "Solved episodes.", after_grpo, [arm for arm in main if arm.algorithm == "grpo"]),
         (
             "Swapped tasks",
             "Steps under another task. Unless the swap is unverified, that rules their action out.",
@@ -143,8 +154,27 @@ def _table(number: int, title: str, caption: str, columns: list[Column], shown: 
 def _baseline(arm: Arm, arms: Sequence[Arm]) -> Arm:
     peers = [other for other in arms if (other.cell.env, other.cell.model) == (arm.cell.env, arm.cell.model)]
     if arm.cell.algorithm == "none" and arm.cell.start:
-        return next((other for other in peers if other.cell.name == arm.cell.start.name), arm)
+        return _start(arm, arms) or arm
     return next(other for other in peers if other.cell.algorithm == arm.cell.algorithm)
+
+
+def _start(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
+    """The arm whose model this one started from, if it has been measured."""
+    start = arm.cell.start
+    wanted = start and (start.env, start.model, start.name)
+    return next((other for other in arms if (other.cell.env, other.cell.model, other.cell.name) == wanted), None)
+
+
+def _gain(metric: str, arms: Sequence[Arm]) -> Column:
+    def gain(arm: Arm, _: Arm) -> PooledEstimate:
+        start = _start(arm, arms)
+        return arm.minus(start, metric) if start else PooledEstimate()
+
+    return Column("Δ from start", metric, gain, signed=True)
+
+
+def _counted(heading: str, metric: str) -> Column:
+    return replace(_value(heading, metric), problems=True)
 
 
 def _value(heading: str, metric: str, group: str = "") -> Column:
@@ -152,9 +182,8 @@ def _value(heading: str, metric: str, group: str = "") -> Column:
 
 
 def _failed_episodes(split: str) -> Column:
-    return Column(
-        f"Failed, {split}", f"episode_error/{split}", lambda arm, _: arm.failed_episodes(split), problems=True
-    )
+    """Episodes that ended in an error. They are left out of the success rate."""
+    return _counted(f"Failed, {split}", f"episode_error/{split}")
 
 
 def _problems(probe: str, problem: str) -> Column:
