@@ -164,6 +164,38 @@ def test_the_published_teaching_is_that_of_the_committed_records():
     assert re.findall(r"^\| (?:None|Teacher|Demonstrations) \|.*", page, re.MULTILINE) == expected
 
 
+@pytest.mark.parametrize(
+    ("row", "part", "figure"),
+    [
+        ("Books at once, against a correction", "trained services", "books against a correction"),
+        (
+            "Books the old value, at once or after a yes",
+            "trained services",
+            "books the old value, at once or after a yes",
+        ),
+        (
+            "Books the new values, at once or after a yes",
+            "trained services",
+            "books the new values, at once or after a yes",
+        ),
+        ("Books after a plain yes", "trained services", "books after a yes"),
+        ("The same, with every argument right", "trained services", "with every argument right"),
+        ("Buses: books at once, against a correction", "buses", "books against a correction"),
+        ("Buses: books after a plain yes", "buses", "books after a yes"),
+        ("Keeps the old value in our `correction` contrasts", "our contrasts", "keeps the old value"),
+    ],
+)
+def test_the_published_corrections_are_those_of_the_committed_records(row, part, figure):
+    root, cells = Path(__file__).parents[2], []
+    for arm in ("plain", "tpnll", "counterfactual", "real"):
+        records = [
+            json.loads((root / f"studies/records/corrections/{arm}-{seed}.json").read_text()) for seed in range(3)
+        ]
+        counts, totals = zip(*(record[part][figure] for record in records), strict=True)
+        cells.append(f"{sum(counts) / sum(totals):.0%} ({', '.join(map(str, counts))})")
+    assert f"| {row} | {totals[0]} | {' | '.join(cells)} |" in (root / "docs/results.md").read_text(encoding="utf-8")
+
+
 def as_published(texts):
     cells = (f"{value} ({re.sub(r'%?, n = .*', '', interval)})" if interval else value for value, interval in texts)
     return "|".join(f" {cell} " if cell else " " for cell in cells)
