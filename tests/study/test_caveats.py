@@ -62,6 +62,15 @@ def test_a_warning_about_each_cells_own_file_is_given_once():
     assert caveat.endswith("other cells)")
 
 
+def test_a_record_does_not_say_where_its_cell_was_kept(door_guesser, tmp_path):
+    desk = {"desk": {"env_option": {"schemas": "false"}}}
+    grid = study(door_guesser, envs=desk, collect={"episodes": 1}, methods={"plain": {"epochs": 1}}, splits=[])
+    run_study(grid, tmp_path / "private", "records")
+    [record] = Path("records").iterdir()
+    assert '"episodes.jsonl' in record.read_text()
+    assert "private" not in record.read_text()
+
+
 def test_a_changed_template_is_refused_also_for_a_record_without_digests(door_guesser):
     grid = study(door_guesser)
     first = run_study(grid, "out")

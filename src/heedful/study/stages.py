@@ -1,6 +1,7 @@
 """Runs one cell: collect, train, probe and evaluate. Each stage is the ordinary command, with its own folder."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -66,7 +67,11 @@ class CellRunner:
             counts |= _counts(run)
             warnings[stage] = _warnings(run)
         notes: Values = {"skipped": skipped, "packages": packages, "counts": counts, "inputs": self.inputs.of(cell)}
-        notes["warnings"] = {stage: sentences for stage, sentences in warnings.items() if sentences}
+        notes["warnings"] = {  # Records are shared, so they do not say where this machine keeps the cell.
+            stage: [sentence.replace(f"{self.folder(cell)}{os.sep}", "") for sentence in sentences]
+            for stage, sentences in warnings.items()
+            if sentences
+        }
         if is_from_scratch:
             notes = {**cost, "device": _device_name(cell.stages[cell.algorithm]), **notes}
         write_cell(CellResult(cell, records, notes), self.records)
