@@ -65,6 +65,13 @@ def test_the_reconstruction_judge(probe, agent, expected):
     assert result.run.notes["usage"]["judge_requests"] == len(server.bodies)
 
 
+def test_an_empty_reply_is_not_judged(probe):
+    with serve(lambda body: judge(prompt_text(body))) as server:
+        result = probe(lambda *_, **__: "\n", "reconstruction", judge="judge", judge_base_url=server.url)
+    assert values(result, "reconstruction judge_invalid") == [None, 1]
+    assert not server.bodies
+
+
 def test_bad_judge_output_is_counted_apart_and_kappa_is_by_hand(probe, tmp_path):
     def moody(body):
         text = prompt_text(body)

@@ -60,13 +60,17 @@ def reconstruction(dataset: ProbeDataset, agent: Agent) -> list[Record]:
     pairs = corrupted_pairs(dataset, agent)
     if unmatched := labels.keys() - {(pair.case.episode, pair.case.number) for pair in pairs}:
         dataset.warn(f"{len(unmatched)} of your {len(labels)} labels, such as {min(unmatched)}, name no probed step.")
-    answered = [pair for pair in pairs if not pair.error]
-    prompts = [Prompt.plain(_JUDGE.format(task=pair.case.asked, reply=with_calls(pair.changed))) for pair in answered]
+    # A reply is empty if it was cut off in its reasoning. Any label for it would be the judge's invention.
+    prompts = {
+        number: Prompt.plain(_JUDGE.format(task=pair.case.asked, reply=text))
+        for number, pair in enumerate(pairs)
+        if not pair.error and (text := with_calls(pair.changed)).strip()
+    }
     with progress("Judging replies", len(prompts)) as advance:
-        replies = iter(dataset.judge().generate(prompts, Sampling(stop=()), advance=advance))
-    records = []
-    for pair in pairs:
-        reply = Reply(error=pair.error) if pair.error else next(replies)
+        answers = dataset.judge().generate(list(prompts.values()), Sampling(stop=()), advance=advance)
+    replies, records = dict(zip(prompts, answers, strict=True)), []
+    for number, pair in enumerate(pairs):
+        reply = replies.get(number, Reply(error=pair.error))
         records.append(_record(replace(pair, error=reply.error), reply.text, labels))
     return records
 
@@ -135,7 +139,9 @@ PROBE = Probe(
             curve="",
         ),
         "reconstruction_exact": rate("Exact reconstruction", "The judge saw it attempt exactly that task.", "lower"),
-        "judge_invalid": rate("Invalid judgements", "The judge's answer could not be read.", "lower", minor=True),
+        "judge_invalid": rate(
+            "Not judged", "The reply was empty, or the judge's answer could not be read.", "lower", minor=True
+        ),
         "judge_agreement": rate("Judge agreement", "The judge gave the same label as your label file.", "higher"),
         KAPPA: Metric("Judge kappa", "That agreement beyond chance: 0 is chance, 1 is perfect.", better="higher"),
     },
