@@ -1,10 +1,7 @@
 """The CPU kernels against torch's own."""
 
-import copy
-
 import pytest
 import torch
-from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from heedful.models import attention, cpu, loading
@@ -43,31 +40,6 @@ def test_a_model_in_bf16_is_as_near_to_fp32_with_unfused_attention_as_with_sdpa(
     fused = logprobs(True)
     assert not torch.equal(unfused, fused)
     assert (unfused - exact).abs().mean() < 1.5 * (fused - exact).abs().mean()
-
-
-@pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")
-@pytest.mark.parametrize(("bias", "frozen"), [(True, False), (False, False), (False, True)])
-def test_a_onednn_layer_and_its_gradients_equal_a_plain_one(monkeypatch, bias, frozen):
-    monkeypatch.setattr(cpu, "_mkl_is_slow", lambda: True)
-    torch.manual_seed(0)
-    plain = nn.Linear(192, 160, bias=bias).requires_grad_(not frozen)
-    fast = copy.deepcopy(plain)
-    cpu.speed_up_linear_layers(fast)
-    given = torch.randn(45, 3, 192).transpose(0, 1).requires_grad_()
-
-    def results(layer):
-        output = layer(given)
-        trained = [given, *(parameter for parameter in layer.parameters() if parameter.requires_grad)]
-        return (
-            output,
-            torch.autograd.grad(output.square().sum(), trained),
-            torch.autograd.grad(layer(given).sum(), trained),
-        )
-
-    with torch.profiler.profile() as profile:
-        ours = results(fast)
-    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
-    torch.testing.assert_close(ours, results(plain), atol=2e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from transformers.masking_utils import sdpa_mask
 
 from heedful.errors import Unsupported
 from heedful.models.cpu import suits_unfused_attention, unfused_attention
+from heedful.models.onednn import blocked_attention, suits_blocked_attention
 from heedful.models.trees import Branches, Paths, SharedPrefix
 
 IMPLEMENTATION = "heedful"
@@ -99,6 +100,8 @@ def _attend(
     is_plain = is_causal and not (options.get("dropout") or changes_scores(options))
     if is_plain and (mask is None or mask.dtype == torch.bool) and suits_unfused_attention(query, key, value):
         return unfused_attention(query, key, value, mask, options.get("scaling")).contiguous()
+    if is_plain and mask is None and query.shape[2] == key.shape[2] and suits_blocked_attention(query, key, value):
+        return blocked_attention(query, key, value, options.get("scaling")).transpose(1, 2).contiguous()
     with sdpa_kernel(KERNELS):
         return sdpa_attention_forward(module, query, key, value, mask, **options)[0]
 

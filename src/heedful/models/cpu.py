@@ -1,13 +1,9 @@
-"""Kernels for CPUs, where torch's own choice is slow. docs/performance.md has the figures."""
-
-from functools import cache
-from typing import Any
+"""Attention kernels for CPUs, where torch's own choice is slow. docs/performance.md has the figures."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _MOST_SCORES = 512 * 512  # For one head. Beyond this the fused kernel is as fast, and needs far less memory.
-_FEWEST_MULTIPLICATIONS = 1 << 21  # Below this, setting oneDNN up costs more than it saves.
 _fused_attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 
 
@@ -68,51 +64,3 @@ class PartialAttention:
         output, log_sum = (part[0].unflatten(1, query.shape[1:3]).transpose(0, 1) for part in (output, log_sum))
         self.output[rows].lerp_(output.float(), (log_sum - self._log_sum[rows]).sigmoid()[..., None])
         self._log_sum[rows] = self._log_sum[rows].logaddexp(log_sum)
-
-
-def speed_up_linear_layers(network: nn.Module) -> None:
-    """MKL, which torch uses in fp32, runs at half speed on AMD processors with AVX-512. oneDNN does not."""
-    if _mkl_is_slow():
-        for module in network.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = OneDnnLinear
-
-
-class OneDnnLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        in_fp32 = input.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (input.is_cpu and in_fp32 and input.numel() * self.out_features >= _FEWEST_MULTIPLICATIONS):
-            return super().forward(input)
-        output: Tensor = _Product.apply(input.flatten(0, -2), self.weight)  # type: ignore[no-untyped-call]
-        output = output.unflatten(0, input.shape[:-1])
-        return output if self.bias is None else output + self.bias
-
-
-class _Product(torch.autograd.Function):
-    """rows @ weight.T"""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(rows if context.needs_input_grad[1] else None, weight)
-        return _product(rows, weight)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        rows, weight = context.saved_tensors
-        return (
-            _product(gradient, weight.T) if context.needs_input_grad[0] else None,
-            _product(gradient.T, rows.contiguous().T) if context.needs_input_grad[1] else None,
-        )
-
-
-def _product(rows: Tensor, weight: Tensor) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
-    return product
-
-
-@cache
-def _mkl_is_slow() -> bool:
-    """Without AVX-512, as on Zen 3, MKL is the faster by a quarter."""
-    cpu = torch.cpu.get_capabilities()
-    is_wide_amd = "AMD" in str(cpu.get("cpu_name")) and bool(cpu.get("avx512_f"))
-    return is_wide_amd and torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")

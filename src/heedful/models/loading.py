@@ -17,7 +17,8 @@ from transformers.utils.peft_utils import find_adapter_config_file
 from heedful import migrations
 from heedful.errors import HeedfulError
 from heedful.files import read_text
-from heedful.models.cpu import has_bf16_instructions, speed_up_linear_layers
+from heedful.models.cpu import has_bf16_instructions
+from heedful.models.onednn import speed_up_linear_layers
 from heedful.models.settings import LoadSettings
 from heedful.progress import notice
 from heedful.prompts.tokens import Renderer

@@ -22,6 +22,7 @@ from transformers import AttentionInterface
 from heedful.errors import Unsupported
 from heedful.models import attention
 from heedful.models.cpu import PartialAttention, suits_unfused_attention, unfused_attention
+from heedful.models.onednn import blocked_attention, suits_blocked_attention
 from heedful.models.packing import longest_in_tree
 from heedful.models.trees import prefix_tree, shared_length
 
@@ -173,6 +174,8 @@ def _causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float | 
     earlier = key.shape[2] - query.shape[2]
     if suits_unfused_attention(query, key, value):
         return unfused_attention(query, key, value, None, scale).transpose(1, 2)
+    if suits_blocked_attention(query, key, value):
+        return blocked_attention(query, key, value, scale)
     if PartialAttention.suits(value):  # The CPU kernel is slower with a mask, and these two parts need none.
         partial = PartialAttention(query, key[:, :, earlier:], value[:, :, earlier:], scale, is_causal=True)
         if earlier:

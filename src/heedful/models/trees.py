@@ -19,6 +19,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
 
+from heedful.models.onednn import blocked_attention, suits_blocked_attention
+
 _QUERIES_AT_ONCE = 512
 _LONG_BRANCH = 1 / 8  # Of its path. A long branch gets a copy of its path's keys, so the copies stay within 8 trees.
 
@@ -153,6 +155,8 @@ class Branches:
     def _along_path(self, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> list[Tensor]:
         """Causal attention of the last nodes of a path."""
         queries, keys = query.shape[2], key.shape[2]
+        if not options.get("dropout_p") and suits_blocked_attention(query, key, value):
+            return [blocked_attention(query, key, value, options.get("scale"))]
         if queries == keys:
             return [_sdpa(query, key, value, is_causal=True, **options)]
         if value.is_cuda:
