@@ -46,8 +46,10 @@ def experience_of(group: Sequence[Rollout], settings: GrpoSettings) -> list[Expe
             reasoned = bool(reply.reasoning) or has_thought(reply.text)
             well_formed = played.acts(step.response) and (played.converses or reasoned)
             reward = settings.success_reward * bool(episode.success) + settings.format_penalty * (not well_formed)
-            name, conversation = f"episode {episode.id}, step {number + 1}", episode.id if played.converses else ""
-            row = Row(reply.prompt_ids, reply.token_ids, name, conversation=conversation)
+            # What shares most is kept in one pass: a chat's steps, or else the same step of all the group's episodes.
+            together = episode.id if played.converses else f"{group[0].episode.id}, step {number + 1}"
+            name = f"episode {episode.id}, step {number + 1}"
+            row = Row(reply.prompt_ids, reply.token_ids, name, conversation=together)
             samples.append(Experience(row, step.prompt, episode.task, reward, 0.0, well_formed, reply.logprobs))
     advantages = group_advantages([sample.reward for sample in samples])
     return [replace(sample, advantage=advantage) for sample, advantage in zip(samples, advantages, strict=True)]

@@ -106,7 +106,8 @@ def optimise(
 
     def logprobs(scorer: Scorer, indices: Sequence[int]) -> dict[int, list[float]]:
         chosen = [rows[index] for index in indices]
-        found = scorer.measure(chosen, lambda _, scored: scored.logprobs.tolist(), temperature=settings.temperature)
+        with scorer.sharing_prefix(chosen):
+            found = scorer.measure(chosen, lambda _, scored: scored.logprobs.tolist(), temperature=settings.temperature)
         return dict(zip(indices, found, strict=True))
 
     # The first update is made with the old weights, so its own pass gives its old log-probabilities.
@@ -115,7 +116,8 @@ def optimise(
     totals: Counter[str] = Counter()
 
     def update(indices: Sequence[int]) -> float:
-        tokens = sum(len(rows[index].response) for index in indices)
+        chosen = [rows[index] for index in indices]
+        tokens = sum(len(row.response) for row in chosen)
 
         def loss(position: int, scored: Scored) -> tuple[Tensor, tuple[list[float], dict[str, float]]]:
             index, new = indices[position], scored.logprobs
@@ -127,7 +129,8 @@ def optimise(
             terms = {"loss": total, "kl": kl, "entropy": scored.entropy, "clipped_share": clipped}
             return total.sum() / tokens, (before, {name: term.sum().item() for name, term in terms.items()})
 
-        found = learner.backward([rows[i] for i in indices], loss, temperature=settings.temperature, entropy=True)
+        with learner.sharing_prefix(chosen):
+            found = learner.backward(chosen, loss, temperature=settings.temperature, entropy=True)
         for index, (before, sums) in zip(indices, found, strict=True):
             old[index] = before
             totals.update(sums)

@@ -56,7 +56,7 @@ class Scorer:
         again, to carry those into the weights, so its activations are never held beside another pass's.
         """
         prompts = [row.prompt[:-1] for row in rows]
-        tokens = prompts[0][: shared_length(min(prompts), max(prompts))]
+        tokens = prompts[0][: shared_length(min(prompts), max(prompts))] if rows else ()
         if (
             len(tokens) < _SHORTEST_PREFIX
             or max(len(row.inputs) for row in rows) > self._packer.longest_in_tree
