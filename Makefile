@@ -50,6 +50,7 @@ runs/bench.jsonl: | setup
 bench: setup $(LOG)
 	$(BIN)/python -m benchmarks.tokens $(LOG)
 	$(BIN)/python -m benchmarks.sft $(LOG) --episodes 4 --batch 4 --precision $(PRECISION)
+	$(BIN)/python -m benchmarks.products $(LOG) --episodes 4 --batch 4
 	$(BIN)/python -m benchmarks.floor $(LOG) --episodes 2 --longest 2200 --precision $(PRECISION)
 	$(BIN)/python -m benchmarks.probing $(LOG)
 	$(BIN)/python -m benchmarks.check_cost $(CHECKED)

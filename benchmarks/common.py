@@ -99,9 +99,11 @@ class Clock:
         self.seconds = time.perf_counter() - self._began
 
 
-def train(method: Method, work: Workload, epochs: int = 1, lr: float = 1e-5) -> tuple[float, float]:
+def train(
+    method: Method, work: Workload, epochs: int = 1, lr: float = 1e-5, learner: Learner | None = None
+) -> tuple[float, float]:
     """Seconds to prepare, encode and train, and the mean share of active hinges."""
-    learner, active = learner_of(work.model, work.settings), []
+    learner, active = learner or learner_of(work.model, work.settings), []
     clock = Clock()
     with tempfile.TemporaryDirectory() as folder:
         method.prepare(learner, work.settings, Path(folder))
@@ -112,6 +114,21 @@ def train(method: Method, work: Workload, epochs: int = 1, lr: float = 1e-5) -> 
             learner.update(lr)
             clock.updated()
     return clock.seconds, fmean(active)
+
+
+def shares_of_time(profile: torch.profiler.profile, seconds: float) -> dict[str, float]:
+    """The shares of `seconds` that a profiled run on a CPU spent in each kind of kernel."""
+    kernels = {
+        "linear layers": ("aten::mm", "aten::addmm", "_Product"),
+        "attention": ("aten::_scaled_dot_product", "aten::bmm", "_Attention"),
+        "optimiser": ("aten::_fused_adamw",),
+    }
+    events = profile.key_averages()
+    shares = {
+        part: sum(event.cpu_time_total for event in events if event.key.startswith(names)) / 1e6 / seconds
+        for part, names in kernels.items()
+    }
+    return shares | {"the rest": 1 - sum(shares.values())}
 
 
 def in_a_process(function: Callable[..., float], *arguments: object) -> tuple[float, float]:
