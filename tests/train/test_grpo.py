@@ -1,3 +1,4 @@
+import json
 import math
 import random
 from dataclasses import replace
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import heedful
+from heedful.envs.desk.env import Desk
 from heedful.models import Reply, Sampling
 from heedful.models.local import LocalModel
 from heedful.perturb.neighbours import nearest
@@ -54,6 +56,21 @@ def test_rewards_and_advantages_by_hand():
     assert [sample.reward for sample in samples] == [10, 9.9, 0]
     # The mean is 6.6333 and the sample standard deviation 5.7449.
     assert [sample.advantage for sample in samples] == pytest.approx([0.5860, 0.5686, -1.1547], abs=1e-4)
+
+
+@pytest.mark.parametrize(("last", "rewards"), [("cancel_order", [-0.1, 0, 10]), ("refund_order", [0, 0, 0])])
+def test_in_a_chat_that_nobody_solved_words_do_not_beat_a_broken_call(last, rewards):
+    desk = Desk(lookup="false")
+    desk.max_steps = 1
+    [task] = [task for task in desk.task_ids("train")[:6] if desk.task_type(task) == "cancel_order"]
+    call = json.dumps({"name": last, "arguments": {"id": desk.task(task).facets["order"]}})
+    script = {"broken": '<tool_call>{"name": "cancel', "words": "Hello.", "call": f"<tool_call>{call}</tool_call>"}
+
+    def policy(turns):
+        return [Reply(script[turn.episode]) for turn in turns]
+
+    group = play_in_order(desk, desk.templates["full"], policy, [(name, task) for name in script])
+    assert [sample.reward for sample in experience_of(group, GrpoSettings())] == rewards
 
 
 def test_only_negative_samples_are_swapped_and_they_keep_advantage_and_response(door_guesser, samples):

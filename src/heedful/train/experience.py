@@ -36,8 +36,13 @@ def experience_of(group: Sequence[Rollout], settings: GrpoSettings) -> list[Expe
 
     Every step gets its episode's reward, plus the penalty if its own reply is malformed. Episodes that ended in an
     error say nothing about the agent, and are left out.
+
+    In a chat, any words are well formed. If no chat of the group was solved, the penalty would be the only signal, and
+    would teach the agent to stop calling tools. So such a group gets none.
     """
     samples = []
+    is_penalised = any(not played.converses or played.episode.success for played in group if not played.episode.error)
+    penalty = settings.format_penalty if is_penalised else 0.0
     for played in group:
         episode = played.episode
         for number, (step, reply) in enumerate(
@@ -45,7 +50,7 @@ def experience_of(group: Sequence[Rollout], settings: GrpoSettings) -> list[Expe
         ):
             reasoned = bool(reply.reasoning) or has_thought(reply.text)
             well_formed = played.acts(step.response) and (played.converses or reasoned)
-            reward = settings.success_reward * bool(episode.success) + settings.format_penalty * (not well_formed)
+            reward = settings.success_reward * bool(episode.success) + penalty * (not well_formed)
             # What shares most is kept in one pass: a chat's steps, or else the same step of all the group's episodes.
             together = episode.id if played.converses else f"{group[0].episode.id}, step {number + 1}"
             name = f"episode {episode.id}, step {number + 1}"
