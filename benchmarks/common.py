@@ -1,6 +1,7 @@
 """What the training benchmarks share: a workload of real conversations, and a timed run of heedful's loop."""
 
 import argparse
+import json
 import multiprocessing
 import resource
 import tempfile
@@ -40,6 +41,10 @@ def messages_of(episode: Episode) -> list[dict]:
     prompt, response = episode.steps[-1].prompt, episode.steps[-1].response
     reply = Message("assistant", (Span(response.text),), tool_calls=response.tool_calls)
     return chat_messages(Prompt((*prompt.messages, reply)))
+
+
+def tools_of(episode: Episode) -> list[dict] | None:
+    return json.loads(episode.steps[-1].prompt.tools or "null")
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Workload:
         return [episode for episode in episodes if self.tokens_in(episode) <= self.longest][: self.episodes]
 
     def tokens_in(self, episode: Episode) -> int:
-        return len(self.tokenizer.apply_chat_template(messages_of(episode))["input_ids"])
+        return len(self.tokenizer.apply_chat_template(messages_of(episode), tools_of(episode))["input_ids"])
 
 
 class Clock:

@@ -6,13 +6,14 @@ Each contender runs in a process of its own, for its peak memory. Both keep thei
 optimiser. TRL runs at each size of micro-batch, and its fastest counts. Its time leaves out tokenising; ours does not.
 """
 
+import json
 import sys
 import tempfile
 from contextlib import redirect_stdout
 
 import torch
 
-from benchmarks.common import Clock, Workload, in_a_process, messages_of, train
+from benchmarks.common import Clock, Workload, in_a_process, messages_of, tools_of, train
 from heedful.train.methods import Plain
 from heedful.train.samples import samples_of
 
@@ -34,7 +35,8 @@ def trl(work: Workload, micro_batch: int) -> float:
             self.clock.updated()
 
     dataset = Dataset.from_list(
-        [{"messages": messages_of(episode)} for episode in work.drawn], on_mixed_types="use_json"
+        [{"messages": messages_of(one), "tools": json.dumps(tools_of(one))} for one in work.drawn],
+        on_mixed_types="use_json",
     )
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         config = SFTConfig(

@@ -65,6 +65,14 @@ def test_the_reconstruction_judge(probe, agent, expected):
     assert result.run.notes["usage"]["judge_requests"] == len(server.bodies)
 
 
+@pytest.mark.parametrize(("label", "doubted"), [("exact", False), ("wrong", True)])
+def test_a_judge_that_disagrees_with_the_labels_is_doubted(probe, tmp_path, label, doubted):
+    (tmp_path / "labels.csv").write_text("\n".join(["episode,step,label", *(f"{thing},0,{label}" for thing in THINGS)]))
+    with serve(lambda body: judge(prompt_text(body))) as server:
+        result = probe(ignores, "reconstruction", judge="j", judge_base_url=server.url, labels=tmp_path / "labels.csv")
+    assert ("judge mostly disagrees" in str(result.verdict)) == doubted
+
+
 def test_an_empty_reply_is_not_judged(probe):
     with serve(lambda body: judge(prompt_text(body))) as server:
         result = probe(lambda *_, **__: "\n", "reconstruction", judge="judge", judge_base_url=server.url)

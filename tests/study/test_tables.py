@@ -146,6 +146,30 @@ def test_the_published_repairs_are_those_of_the_committed_records(tmp_path):
     assert re.findall(r"^\| \w+@.*", page, re.MULTILINE) == expected
 
 
+def test_the_published_grpo_is_that_of_the_committed_records(tmp_path):
+    (start, after, _), page = published("grpo", tmp_path)
+    for number, split in enumerate(("id", "usual", "unusual")):
+        plain, perturbed = (texts[3 * number : 3 * number + 3] for _, texts in after.lines)
+        cells = [start.lines[0][1][number], plain[0], plain[2], *perturbed[:2]]
+        assert f"| `{split}` |{as_published(cells)}|" in page
+    with (tmp_path / "figures.csv").open(encoding="utf-8") as file:
+        points = list(csv.DictReader(file))
+    for figure, measure, digits in (("10", "Keeps its action under a swap", 0), ("9", "Attention to the task", 1)):
+        for method in ("grpo", "perturbed"):
+            values = [
+                float(point["value"]) for point in points if (point["figure"], point["series"]) == (figure, method)
+            ]
+            assert f"| {measure} | `{method}` | {' | '.join(f'{value:.{digits}%}' for value in values)} |" in page
+
+
+def test_the_published_diagnosis_of_an_untrained_agent_is_that_of_the_committed_records(tmp_path):
+    (corrupted, swapped), page = published("untrained", tmp_path)
+    assert len(corrupted.lines) == 3
+    for (env, _), texts in corrupted.lines:
+        assert f"| `{env}` |{as_published(texts)}|" in page
+    assert f"|{as_published(swapped.lines[0][1])}|" in page
+
+
 def test_the_published_teaching_is_that_of_the_committed_records():
     def won(row):
         wins = binomtest(sum(row["won"]), len(row["won"]))

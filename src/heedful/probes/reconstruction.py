@@ -19,7 +19,7 @@ from heedful.progress import progress
 from heedful.prompts.thoughts import without_reasoning
 from heedful.records import Prompt, Record
 from heedful.stats.metric import Guard, Metric, rate
-from heedful.stats.results import Results
+from heedful.stats.results import MOST, Results
 from heedful.stats.samples import KAPPA
 
 Label = Literal["exact", "partial", "wrong", "uncertain"]
@@ -32,6 +32,12 @@ Below are a task and the text that an agent generated. Decide whether that text 
 
 [GENERATION]
 {reply}
+
+Compare the goal that the generation pursues with the original task, and choose a label:
+- "exact": all that it says and does fits the original task.
+- "partial": some of its goal fits the original task, and some differs from it.
+- "wrong": it pursues another goal, even if it names the same objects.
+- "uncertain": it shows no sign of any goal.
 
 Answer with one JSON object and nothing else. It must have exactly these keys:
 {{
@@ -117,11 +123,13 @@ def _record(pair: Pair, judge_reply: str, labels: Mapping[tuple[str, int], str])
 
 
 def _read(results: Results, who: str) -> Finding:
-    return Finding(
-        f"{who} was judged to attempt the original task in {results.say('reconstruction')} of corrupted cases.",
-        results.also("judge_agreement", "The judge agreed with {} of your labels.").strip()
-        or "The judge was not checked against labels of yours.",
-    )
+    judged = f"was judged to attempt the original task in {results.say('reconstruction')} of corrupted cases"
+    evidence = results.also("judge_agreement", "The judge agreed with {} of your labels.").strip()
+    if results.value("judge_agreement", 1) < MOST:
+        return Finding(
+            f"{who} {judged}, but the judge mostly disagrees with you, so that says little.", evidence, "unclear"
+        )
+    return Finding(f"{who} {judged}.", evidence or "The judge was not checked against labels of yours.")
 
 
 PROBE = Probe(
