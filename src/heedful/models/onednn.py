@@ -63,7 +63,7 @@ def blocked_attention(query: Tensor, key: Tensor, value: Tensor, scale: float | 
     grouped = scaled.unflatten(1, (key.shape[1], -1)).transpose(2, 3)
     states = (part.flatten(0, 1).contiguous() for part in (grouped, key, value))
     output: Tensor = _Attention.apply(*states)  # type: ignore[no-untyped-call]
-    return output.unflatten(0, key.shape[:2]).transpose(2, 3).flatten(1, 2)
+    return torch.unflatten(output, 0, key.shape[:2]).transpose(2, 3).flatten(1, 2)
 
 
 class _Attention(torch.autograd.Function):
