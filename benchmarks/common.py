@@ -15,11 +15,12 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 import heedful
 from heedful.models.loading import choose_device
 from heedful.prompts import chat_messages
+from heedful.prompts.chat import chat_tools
 from heedful.records import Episode, Message, Prompt, Span
 from heedful.seeds import rng, shuffled
 from heedful.train.learner import Learner
@@ -43,8 +44,13 @@ def messages_of(episode: Episode) -> list[dict]:
     return chat_messages(Prompt((*prompt.messages, reply)))
 
 
-def tools_of(episode: Episode) -> list[dict] | None:
-    return json.loads(episode.steps[-1].prompt.tools or "null")
+def tools_of(episode: Episode) -> str:
+    """The JSON text of the tools that heedful offers the model."""
+    return chat_tools(episode.steps[-1].prompt) or "null"
+
+
+def tokens_in(episode: Episode, tokenizer: PreTrainedTokenizerBase) -> int:
+    return len(tokenizer.apply_chat_template(messages_of(episode), json.loads(tools_of(episode)))["input_ids"])
 
 
 @dataclass(frozen=True)
@@ -84,10 +90,7 @@ class Workload:
     @cached_property
     def drawn(self) -> list[Episode]:
         episodes = shuffled(list(heedful.read_episodes(self.log, warn=len)), rng("benchmark"))
-        return [episode for episode in episodes if self.tokens_in(episode) <= self.longest][: self.episodes]
-
-    def tokens_in(self, episode: Episode) -> int:
-        return len(self.tokenizer.apply_chat_template(messages_of(episode), tools_of(episode))["input_ids"])
+        return [episode for episode in episodes if tokens_in(episode, self.tokenizer) <= self.longest][: self.episodes]
 
 
 class Clock:
@@ -119,21 +122,6 @@ def train(
             learner.update(lr)
             clock.updated()
     return clock.seconds, fmean(active)
-
-
-def shares_of_time(profile: torch.profiler.profile, seconds: float) -> dict[str, float]:
-    """The shares of `seconds` that a profiled run on a CPU spent in each kind of kernel."""
-    kernels = {
-        "linear layers": ("aten::mm", "aten::addmm", "_Product"),
-        "attention": ("aten::_scaled_dot_product", "aten::bmm", "_Attention"),
-        "optimiser": ("aten::_fused_adamw",),
-    }
-    events = profile.key_averages()
-    shares = {
-        part: sum(event.cpu_time_total for event in events if event.key.startswith(names)) / 1e6 / seconds
-        for part, names in kernels.items()
-    }
-    return shares | {"the rest": 1 - sum(shares.values())}
 
 
 def in_a_process(function: Callable[..., float], *arguments: object) -> tuple[float, float]:

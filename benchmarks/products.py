@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from transformers import AutoConfig
 
-from benchmarks.common import Workload, learner_of, shares_of_time, train
+from benchmarks.common import Workload, learner_of, train
 from heedful.models.onednn import speed_up_linear_layers
 from heedful.train.methods import Plain
 from heedful.train.samples import samples_of
@@ -31,6 +31,21 @@ def product_rate() -> float:
         layer(rows)
         seconds.append(time.perf_counter() - began)
     return 2 * SIZE**3 / median(seconds)
+
+
+def shares_of_time(profile: torch.profiler.profile, seconds: float) -> dict[str, float]:
+    """The shares of `seconds` that a profiled run on a CPU spent in each kind of kernel."""
+    kernels = {
+        "linear layers": ("aten::mm", "aten::addmm", "_Product"),
+        "attention": ("aten::_scaled_dot_product", "aten::bmm", "_Attention"),
+        "optimiser": ("aten::_fused_adamw",),
+    }
+    events = profile.key_averages()
+    shares = {
+        part: sum(event.cpu_time_total for event in events if event.key.startswith(names)) / 1e6 / seconds
+        for part, names in kernels.items()
+    }
+    return shares | {"the rest": 1 - sum(shares.values())}
 
 
 def main() -> None:

@@ -6,14 +6,13 @@ Each contender runs in a process of its own, for its peak memory. Both keep thei
 optimiser. TRL runs at each size of micro-batch, and its fastest counts. Its time leaves out tokenising; ours does not.
 """
 
-import json
 import sys
 import tempfile
 from contextlib import redirect_stdout
 
 import torch
 
-from benchmarks.common import Clock, Workload, in_a_process, messages_of, tools_of, train
+from benchmarks.common import Clock, Workload, in_a_process, messages_of, tokens_in, tools_of, train
 from heedful.train.methods import Plain
 from heedful.train.samples import samples_of
 
@@ -35,7 +34,7 @@ def trl(work: Workload, micro_batch: int) -> float:
             self.clock.updated()
 
     dataset = Dataset.from_list(
-        [{"messages": messages_of(one), "tools": json.dumps(tools_of(one))} for one in work.drawn],
+        [{"messages": messages_of(one), "tools": tools_of(one)} for one in work.drawn],
         on_mixed_types="use_json",
     )
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
@@ -66,7 +65,8 @@ def trl(work: Workload, micro_batch: int) -> float:
 
 def main() -> None:
     work = Workload.from_arguments()
-    print(f"{len(work.drawn)} conversations of {sum(map(work.tokens_in, work.drawn)):,} tokens", flush=True)
+    tokens = sum(tokens_in(episode, work.tokenizer) for episode in work.drawn)
+    print(f"{len(work.drawn)} conversations of {tokens:,} tokens", flush=True)
     seconds, memory = in_a_process(ours, work)
     print(f"heedful: {seconds:.1f} s, {memory:.2f} GB", flush=True)
     peers = []

@@ -12,7 +12,7 @@ import tempfile
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 import heedful
-from benchmarks.common import MODEL, TEMPLATES, learner_of, messages_of, tools_of
+from benchmarks.common import MODEL, TEMPLATES, learner_of, tokens_in
 from heedful.seeds import rng, shuffled
 from heedful.train.methods import Plain
 from heedful.train.samples import samples_of
@@ -31,8 +31,7 @@ def count(model: str, log: str, template: str) -> str:
     for start in range(0, len(method.conversations), size):
         indices = [index for one in method.conversations[start : start + size] for index in one]
         apart += sum(len(item.rows[0].inputs) for item in backward(method, learner, indices, 0)[0])
-    encode = learner.renderer.tokenizer.apply_chat_template
-    own = sum(len(encode(messages_of(one), tools_of(one))["input_ids"]) for one in episodes)
+    own = sum(tokens_in(episode, learner.renderer.tokenizer) for episode in episodes)
     return f"{sum(fed) / own:.2f} times their {own:,} tokens; one pass a step would feed {apart / own:.1f} times"
 
 
