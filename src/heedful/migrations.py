@@ -147,6 +147,11 @@ def uncounted_swaps(notes: Mapping[str, Any], records: Sequence["Record"]) -> It
     return (record.values.get("swapped_accuracy") is None for record in swaps)
 
 
+def without_cell_folder(warning: str, cell_id: str) -> str:
+    """A warning from a study cell's record. Earlier releases named a file in it by its whole path."""
+    return re.sub(rf"\S*{re.escape(cell_id)}/", "", warning)
+
+
 # What a killed command left behind
 
 FORMER_ALFWORLD_DOWNLOADS = ("json_2.1.2_tw-pddl.zip", "json_2.1.2_tw-pddl.zip.partial")

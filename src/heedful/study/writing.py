@@ -1,6 +1,5 @@
 """Writes a study's output folder: the report, the tables in each format, the figures and the summary."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -109,10 +108,9 @@ def _caveats(measured: Sequence[CellResult], unfinished: Sequence[str]) -> Itera
     yield from (f"The {name} probe was skipped in some or all cells: {reason}." for name, reason in skipped.items())
     places: dict[str, dict[str, str]] = defaultdict(dict)
     for one in measured:
-        own_folder = re.compile(rf"\S*{re.escape(one.cell.id)}/")
         for stage, sentences in one.notes.get("warnings", {}).items():
             for sentence in sentences:
-                places[own_folder.sub("", sentence)].setdefault(one.cell.id, stage)
+                places[migrations.without_cell_folder(sentence, one.cell.id)].setdefault(one.cell.id, stage)
     for sentence, stages in places.items():
         (cell, stage), *others = stages.items()
         more = f", and {counted(len(others), 'other cell')}" if others else ""
