@@ -423,7 +423,8 @@ class _GrpoSettings(_TrainSettings, total=False):
     success_reward: float
     """The reward of a solved episode."""
     format_penalty: float
-    """Added to the reward of a step whose reply lacks the reasoning or action tags."""
+    """Added to the reward of a step whose reply lacks the reasoning or action tags.  A group of chats in which none was
+    solved gets no penalty."""
     temperature: float
     """The temperature of the rollouts."""
 

@@ -99,7 +99,7 @@ def test_the_update_lowers_the_old_action_under_the_new_task(door_guesser, sampl
     assert values["clipped_share"] == 0
 
 
-def after(beginning, samples):
+def prefixed(beginning, samples):
     return [replace(one, row=replace(one.row, prompt=beginning + one.row.prompt)) for one in samples]
 
 
@@ -112,7 +112,7 @@ def test_a_long_prompt_is_not_fed_again_for_each_episode(door_guesser, samples, 
     if shared == "by all":  # As chats are, each a conversation of its own.
         firsts = [replace(one, row=replace(one.row, conversation=one.row.name)) for one in firsts]
     other = [replace(one, row=replace(one.row, conversation=f"{one.row.conversation} again")) for one in firsts]
-    batch = after((5,) * 300, firsts) + after((5 if shared == "by all" else 6,) * 300, other)
+    batch = prefixed((5,) * 300, firsts) + prefixed((5 if shared == "by all" else 6,) * 300, other)
     optimise(learner, None, batch, settings)
     # Once for each of two groups, or twice for all: to keep its keys and values, and for its gradient.
     assert sum(fed) <= 2 * 300 + sum(len(sample.row.inputs) - 300 for sample in batch)
@@ -125,7 +125,7 @@ def test_the_gradient_equals_a_literal_one_with_old_and_reference_taken_under_th
     settings = GrpoSettings(token_budget=40, kl_weight=0.5, entropy_bonus=0.1, temperature=0.8)
     learner, twin = (Learner(str(door_guesser), settings, ALONE) for _ in range(2))
     reference = Scorer(str(door_guesser.parents[1] / "random"), settings, ALONE)
-    batch = after(tuple(5 + at % 7 for at in range(system_prompt)), swapped(samples[:12], learner, 1.0))
+    batch = prefixed(tuple(5 + at % 7 for at in range(system_prompt)), swapped(samples[:12], learner, 1.0))
     learner.update = lambda lr: 0.0  # Keeps the gradients.
     values = optimise(learner, reference, batch, settings)
 

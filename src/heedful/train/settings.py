@@ -99,6 +99,9 @@ class GrpoSettings(TrainSettings):
     success_reward: float = 10.0
     """The reward of a solved episode."""
     format_penalty: float = Field(default=-0.1, le=0)
-    """Added to the reward of a step whose reply lacks the reasoning or action tags."""
+    """Added to the reward of a step whose reply lacks the reasoning or action tags.
+
+    A group of chats in which none was solved gets no penalty.
+    """
     temperature: float = Field(default=1.0, gt=0)
     """The temperature of the rollouts."""
